@@ -1,0 +1,1 @@
+"""The Hydra config groups, installed as the package `rl_sweeps_conf`."""

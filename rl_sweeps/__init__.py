@@ -1,0 +1,1 @@
+"""Reinforcement-learning ablations: composable, fast and exactly resumable."""

@@ -1,0 +1,122 @@
+"""The `rl-sweeps` command. Each subcommand imports what it needs only when it is called."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from rl_sweeps.errors import UserError
+
+RUN_EXAMPLES = """examples:
+  rl-sweeps run env=pong variant=combined
+  rl-sweeps run -m algo=dqn buffer=per,uniform 'seed=range(5)'
+  rl-sweeps run -m experiment=atari_ablation hydra/launcher=slurm dry_run=true
+"""
+
+
+def _run(args: argparse.Namespace) -> int:
+    from rl_sweeps.sweeps.command import run_command
+
+    return run_command(args)
+
+
+def _status(args: argparse.Namespace) -> int:
+    from rl_sweeps.sweeps.status import print_status
+
+    print_status(args.folder)
+    return 0
+
+
+def _cancel(args: argparse.Namespace) -> int:
+    from rl_sweeps.sweeps.cancel import cancel
+
+    print(cancel(args.folder))
+    return 0
+
+
+def _report(args: argparse.Namespace) -> int:
+    from rl_sweeps.report.write import write_report
+
+    print(f"Report: {write_report(args.folders, args.output, args.baseline)}")
+    return 0
+
+
+def _evaluate(args: argparse.Namespace) -> int:
+    from rl_sweeps.runs.playback import print_evaluation
+
+    print_evaluation(args.folder, args.episodes, args.seed, args.record)
+    return 0
+
+
+def _sync(args: argparse.Namespace) -> int:
+    from rl_sweeps.tracking.sync import sync
+
+    return sync(args.folder)
+
+
+def _dashboard(args: argparse.Namespace) -> int:
+    from rl_sweeps.tracking.dashboard import create_dashboard
+
+    print(f"Dashboard: {create_dashboard(args.folder)}")
+    return 0
+
+
+def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    parser = argparse.ArgumentParser(prog="rl-sweeps", description="Run and compare RL ablations.")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, handler, purpose in (
+        ("run", _run, "train one configuration, or a sweep with -m"),
+        ("status", _status, "show what is finished, running, queued and failed"),
+        ("cancel", _cancel, "stop a sweep, keeping its work"),
+        ("report", _report, "write the HTML report, figures and tables"),
+        ("evaluate", _evaluate, "replay a saved policy"),
+        ("sync", _sync, "upload runs to W&B"),
+        ("dashboard", _dashboard, "create a W&B workspace for a sweep"),
+    ):
+        command = commands.add_parser(name, help=purpose, description=purpose)
+        command.set_defaults(handler=handler)
+    named = commands.choices
+
+    run = named["run"]
+    run.epilog, run.formatter_class = RUN_EXAMPLES, argparse.RawDescriptionHelpFormatter
+    run.add_argument("overrides", nargs="*", help="Hydra overrides: group=option or field=value")
+    run.add_argument("-m", "--multirun", action="store_true", help="run every combination")
+    run.add_argument("-cd", "--config-dir", type=Path, help="a folder with your own groups")
+    run.add_argument("--repeat", type=Path, metavar="CONFIG", help="start from a run's config.yaml")
+    run.add_argument(
+        "-c", "--cfg", nargs="?", const="job", choices=["job"], help="print the config and stop"
+    )
+    run.add_argument("--options", action="store_true", help="list every group's options")
+
+    for name in ("status", "cancel", "sync", "dashboard"):
+        named[name].add_argument("folder", type=Path, metavar="DIR")
+
+    report = named["report"]
+    report.add_argument("folders", type=Path, nargs="+", metavar="DIR")
+    report.add_argument("-o", "--output", type=Path, help="default: report/ in the first DIR")
+    report.add_argument("--baseline", help="the label of the configuration to compare with")
+
+    evaluate = named["evaluate"]
+    evaluate.add_argument("folder", type=Path, metavar="RUN")
+    evaluate.add_argument("--episodes", type=int, default=10)
+    evaluate.add_argument("--seed", type=int, default=0)
+    evaluate.add_argument("--record", type=Path, metavar="FILE", help="a .gif or .mp4 to write")
+    return parser, named
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser, commands = _parsers()
+    if words and words[0] in commands:
+        args = commands[words[0]].parse_intermixed_args(words[1:])  # -m may stand anywhere
+    else:
+        args = parser.parse_args(words)
+    # As under `python launch.py`, the user's own modules import from the current folder.
+    sys.path.append(str(Path.cwd()))
+    try:
+        return args.handler(args)
+    except (UserError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,1 @@
+"""Typed settings, and their composition from Hydra groups. Nothing here imports torch."""

@@ -1,0 +1,68 @@
+"""The base of every group's options, and how a YAML's `kind` finds its class."""
+
+import pkgutil
+from typing import Any, ClassVar, Self
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from rl_sweeps.errors import UserError, suggestion
+
+
+class Settings(BaseModel):
+    """Frozen, checked settings. A field's docstring is its entry in the config reference."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+
+class Option(Settings):
+    """One choice in a config group. It says what it needs, and builds the part that it names."""
+
+    KIND: ClassVar[str | None] = None  # the short name of a built-in class
+    CAPTURABLE: ClassVar[bool] = False  # a user's part promises: tensor state only, fixed shapes
+
+    name: str = Field(min_length=1)
+    """The option's file name."""
+    kind: str
+    """A built-in kind, or `package.module:Class` for your own."""
+
+    def provides(self) -> set[str]:
+        """The capabilities that this option offers to the others."""
+        return set()
+
+    def needs(self) -> dict[str, str]:
+        """The capabilities that this option requires, each with the reason shown without it."""
+        return {}
+
+    @property
+    def built_in(self) -> bool:
+        return ":" not in self.kind
+
+    @classmethod
+    def kinds(cls) -> dict[str, type[Self]]:
+        """The built-in classes of this group."""
+        found: dict[str, Any] = {cls.KIND: cls} if cls.KIND and "KIND" in vars(cls) else {}
+        for subclass in cls.__subclasses__():
+            found |= subclass.kinds()
+        return found
+
+    @classmethod
+    def of_kind(cls, kind: str) -> type[Self]:
+        if ":" not in kind:
+            if kind not in (kinds := cls.kinds()):
+                raise UserError(f"Unknown kind '{kind}'. {suggestion(kind, kinds)}")
+            return kinds[kind]
+        try:
+            found = pkgutil.resolve_name(kind)
+        except (ImportError, AttributeError, ValueError) as error:
+            raise UserError(
+                f"Cannot import '{kind}': {error}. Install its package, or launch from its folder."
+            ) from error
+        if not (isinstance(found, type) and issubclass(found, cls)):
+            raise UserError(f"'{kind}' must be a subclass of {cls.__module__}.{cls.__name__}.")
+        return found

@@ -1,0 +1,150 @@
+"""The whole configuration of one run."""
+
+import hashlib
+import json
+import re
+from functools import cache
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator
+
+from rl_sweeps.config.algos import AlgoOption
+from rl_sweeps.config.buffers import BufferOption, ReplayOption
+from rl_sweeps.config.envs import EnvOption
+from rl_sweeps.config.explorations import ExplorationOption
+from rl_sweeps.config.networks import NetworkOption
+from rl_sweeps.config.option import Option, Settings
+
+if TYPE_CHECKING:
+    from rl_sweeps.envs.base import EnvSpec
+
+GROUPS: dict[str, type[Option]] = {
+    "env": EnvOption,
+    "algo": AlgoOption,
+    "network": NetworkOption,
+    "buffer": BufferOption,
+    "exploration": ExplorationOption,
+}
+OVERLAYS = ("recipe", "variant", "experiment")
+# Where and how a run is executed or labelled. Changing these continues the same run.
+OPERATIONAL = ("device", "capture", "checkpoint", "wandb", "sweep", *OVERLAYS)
+
+
+class EvalSettings(Settings):
+    episodes: int = Field(30, ge=0, le=1_000_000)
+    """Episodes played by the final weights, on separate envs. 0 turns this off."""
+    every_steps: int = Field(0, ge=0)
+    """Agent steps between evaluations along the way. 0 turns them off."""
+    periodic_episodes: int = Field(10, ge=1, le=1_000_000)
+    """Episodes in each of those."""
+    epsilon: float = Field(0.0, ge=0, le=1)
+    """The chance of a random action while evaluating."""
+    video: bool = False
+    """Record one episode of the final policy."""
+
+
+class LogSettings(Settings):
+    rows: int = Field(200, ge=1, le=100_000)
+    """Rows of `metrics.jsonl`, spread evenly over the budget."""
+
+
+class CheckpointSettings(Settings):
+    every_seconds: float = Field(600, ge=0)
+    """Seconds between saves. 0 saves only when the run is told to stop."""
+
+
+class WandbSettings(Settings):
+    mode: Literal["auto", "online", "offline", "disabled"] = "auto"
+    """`auto` is online when you are logged in, and offline otherwise."""
+    project: str = Field("rl-sweeps", pattern=r"^[^/\\#?%:]{1,128}$")
+    """The W&B project."""
+    entity: str | None = None
+    """The W&B team or user. null is your default."""
+
+
+class RunConfig(Settings):
+    seed: int = Field(0, ge=0, lt=2**63)
+    """Every random stream of a run derives from it."""
+    steps: int | None = Field(None, ge=1, le=10**12)
+    """The budget of a neural learner: agent steps, summed over its envs."""
+    episodes: int | None = Field(None, ge=1, le=10**12)
+    """The budget of a tabular learner."""
+    num_envs: int = Field(1, ge=1, le=4096)
+    """Envs in a run. It never changes the number of updates per step."""
+    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    """`auto`, `cpu`, `cuda` or `cuda:N`."""
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    """`auto` is bf16 for image networks on hardware that has it natively."""
+    capture: bool = True
+    """Record acting and updating once, then replay them. Turn it off to use a debugger."""
+
+    env: SerializeAsAny[EnvOption]
+    algo: SerializeAsAny[AlgoOption]
+    network: SerializeAsAny[NetworkOption]
+    buffer: SerializeAsAny[BufferOption]
+    exploration: SerializeAsAny[ExplorationOption]
+
+    eval: EvalSettings = EvalSettings()
+    log: LogSettings = LogSettings()
+    checkpoint: CheckpointSettings = CheckpointSettings()
+    wandb: WandbSettings = WandbSettings()
+
+    sweep: str | None = None
+    """The sweep's folder under `output_dir`. null derives a name from the configs and the code."""
+    recipe: str | None = None
+    variant: str | None = None
+    experiment: str | None = None
+
+    @field_validator(*GROUPS, mode="before")
+    @classmethod
+    def _as_its_kind(cls, value: Any, info: ValidationInfo) -> Any:
+        if not isinstance(value, dict):
+            return value
+        return GROUPS[str(info.field_name)].of_kind(str(value.get("kind")))(**value)
+
+    @property
+    def options(self) -> dict[str, Option]:
+        return {group: getattr(self, group) for group in GROUPS}
+
+    @property
+    def spec(self) -> "EnvSpec":
+        return _described(self.env.model_dump_json())
+
+    @property
+    def replay_slots(self) -> int:
+        """The observations that replay needs room for: a short run never fills its buffer."""
+        if not isinstance(self.buffer, ReplayOption):
+            return 0
+        if self.steps is None:
+            return self.buffer.capacity
+        # At worst every step ends an episode and stores two observations.
+        return min(self.buffer.capacity, 2 * self.steps + 2048 * self.num_envs)
+
+    def identity(self) -> str:
+        """A digest that is equal for configs that train alike, whatever their seeds."""
+        settings = self.model_dump(mode="json", exclude={"seed", *OPERATIONAL})
+        for group in GROUPS:
+            del settings[group]["name"]
+        return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:10]
+
+    def method(self) -> str:
+        """The algo and whatever departs from the plainest choices, such as `dqn+per+3-step`."""
+        plainest = {"plain", "table", "uniform", "epsilon_greedy", "none"}
+        parts = [self.network.name, self.buffer.name, self.exploration.name]
+        parts += [f"{self.buffer.n_step}-step"] * (self.buffer.n_step > 1)
+        return "+".join([self.algo.name, *(part for part in parts if part not in plainest)])
+
+    def stem(self) -> str:
+        """The start of the folder name of each of this config's seeds."""
+        return f"{slug(f'{self.env.label()}-{self.method()}')}-{self.identity()}"
+
+
+def slug(text: str) -> str:
+    """The text as a short name that is safe in any path or shell."""
+    return re.sub(r"[^A-Za-z0-9_]+", "-", text).strip("-")[:100]
+
+
+@cache
+def _described(env_json: str) -> "EnvSpec":
+    settings = json.loads(env_json)
+    return EnvOption.of_kind(settings["kind"])(**settings).spec()

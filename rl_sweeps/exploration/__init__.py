@@ -1,0 +1,1 @@
+"""Rules that turn action values into actions."""

@@ -1,0 +1,1 @@
+"""Torsos, cores, heads and layers, all with a leading axis of runs."""

@@ -1,0 +1,1 @@
+"""The replay store, the samplers that pick from it and the readers that gather batches."""

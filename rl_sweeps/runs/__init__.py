@@ -1,0 +1,1 @@
+"""One pack of runs: the loop, its folder and its checkpoints."""

@@ -1,0 +1,129 @@
+"""The files of one run. Every reader and writer of a run folder goes through here."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+import yaml
+from filelock import FileLock, Timeout
+
+from rl_sweeps.errors import UserError
+
+if TYPE_CHECKING:
+    from rl_sweeps.config.run import RunConfig
+
+FORMAT_VERSION = 1
+
+CONFIG = "config.yaml"
+METRICS = "metrics.jsonl"
+RESULT = "result.json"
+POLICY = "policy.safetensors"
+POLICY_PICTURE = "policy.png"
+VIDEO = "episode.gif"
+LOG = "run.log"
+TRACEBACK = "traceback.txt"
+PROGRESS = "progress.json"
+CHECKPOINTS = "checkpoints"
+
+
+@contextmanager
+def atomic_file(path: Path, *, durable: bool = True) -> Iterator[IO[bytes]]:
+    """Readers see the old file or the whole new one, whenever the writer dies."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: Any, *, durable: bool = True) -> None:
+    with atomic_file(path, durable=durable) as file:
+        file.write(json.dumps(value, indent=1, allow_nan=False).encode() + b"\n")
+
+
+def read_json(path: Path) -> dict[str, Any] | None:
+    """The object in a file, or None if there is no such file."""
+    try:
+        value = json.loads(path.read_bytes())
+    except FileNotFoundError:
+        return None
+    except ValueError as error:
+        raise UserError(f"{path} is damaged: {error}.") from error
+    if not isinstance(value, dict):
+        raise UserError(f"{path} is damaged: it holds no JSON object.")
+    return value
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        value = yaml.load(path.read_bytes(), yaml.CSafeLoader)
+    except (OSError, yaml.YAMLError) as error:
+        raise UserError(f"Cannot read {path}: {error}") from error
+    if not isinstance(value, dict):
+        raise UserError(f"{path} is damaged: it holds no settings.")
+    return value
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    """`config.yaml` exists from the moment a run is planned; the rest appears as it trains."""
+
+    path: Path
+
+    def __truediv__(self, name: str) -> Path:
+        return self.path / name
+
+    def settings(self) -> dict[str, Any]:
+        """`config.yaml` as plain data, which needs none of the user's own components."""
+        return read_yaml(self / CONFIG)
+
+    def config(self) -> "RunConfig":
+        from rl_sweeps.config.validation import validated
+
+        return validated(self.settings())
+
+    def write_config(self, settings: dict[str, Any]) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
+        with atomic_file(self / CONFIG, durable=False) as file:
+            yaml.dump(settings, file, yaml.CSafeDumper, sort_keys=False, encoding="utf-8")
+
+    def result(self) -> dict[str, Any] | None:
+        """`result.json`, or None while the run is queued or training, or was killed."""
+        result = read_json(self / RESULT)
+        if result is None:
+            return None
+        if "status" not in result or not isinstance(result.get("format_version"), int):
+            raise UserError(f"{self / RESULT} is damaged: it has no status or format_version.")
+        if result["format_version"] > FORMAT_VERSION:
+            raise UserError(f"{self / RESULT} comes from a newer rl_sweeps: upgrade to read it.")
+        return result
+
+    def lock(self) -> FileLock:
+        """Held by the one process that may write here, and released by its death."""
+        return FileLock(self / ".lock")
+
+    def is_running(self) -> bool:
+        if not (self / PROGRESS).exists():
+            return False
+        try:
+            with self.lock().acquire(blocking=False):
+                return False
+        except Timeout:
+            return True
+
+
+def find_runs(path: Path) -> list[RunFolder]:
+    """The run at `path`, the runs of a sweep, or those of every sweep in an output folder."""
+    for pattern in (CONFIG, f"*/{CONFIG}", f"*/*/{CONFIG}"):
+        if configs := sorted(path.glob(pattern)):
+            return [RunFolder(config.parent) for config in configs]
+    raise UserError(f"There are no runs in {path}. Give a sweep's folder, such as outputs/NAME.")

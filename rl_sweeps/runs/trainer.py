@@ -1,0 +1,71 @@
+"""What the run loop asks of a learner, and what a saved policy offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from rl_sweeps.state import Stateful
+
+Row = dict[str, Any]
+
+
+class Policy(Protocol):
+    """A trained policy for one env, on observations as `VectorEnv` gives them."""
+
+    def reset(self) -> None:
+        """Forget the episode so far."""
+
+    def __call__(self, observation: Any) -> int:
+        """The action to take."""
+
+
+class Trainer(Stateful, ABC):
+    """A pack of runs that differ only in seed. Lists and arrays have one entry per run.
+
+    A run's results depend neither on its companions nor on how `advance` is chunked.
+    """
+
+    budget: int  # agent steps or episodes
+    progress: int  # how much of the budget is spent
+
+    @abstractmethod
+    def advance(self, until: int) -> None:
+        """Train until `progress` reaches `until`, or passes it by the least that is possible."""
+
+    @abstractmethod
+    def env_steps(self) -> list[int]: ...
+
+    @abstractmethod
+    def take_metrics(self) -> list[Row]:
+        """The next row of each curve, summarising what happened since the last call."""
+
+    @abstractmethod
+    def evaluate(self, episodes: int, purpose: str, check_in: Callable[[], None]) -> np.ndarray:
+        """Returns [run, episode] on fresh envs seeded for `purpose`, leaving training untouched.
+
+        `check_in` is to be called often: it raises when the run has been told to stop.
+        """
+
+    @abstractmethod
+    def summary(self, run: int) -> Row:
+        """For result.json: `updates`, `train_return` and whatever else this learner knows."""
+
+    @abstractmethod
+    def policy_arrays(self, run: int) -> dict[str, np.ndarray]:
+        """The final parameters: saved as the policy, and hashed as `weights_sha256`."""
+
+    def save_pictures(self, run: int, folder: Path) -> None:
+        """Draw whatever shows this run's final policy."""
+
+    def diverged(self) -> list[int]:
+        """The runs whose numbers are no longer finite."""
+        return []
+
+    def resumed(self) -> None:
+        """Called once every run's checkpoint is loaded."""
+
+    def close(self) -> None:
+        """Release envs and processes."""

@@ -1,0 +1,1 @@
+"""Many runs: plan, pack, launch and status."""

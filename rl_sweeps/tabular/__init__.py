@@ -1,0 +1,1 @@
+"""Planning and tabular learning in numpy and numba. Nothing here imports torch."""
