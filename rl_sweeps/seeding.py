@@ -26,3 +26,12 @@ def uniform(streams: np.ndarray, index: int) -> float:
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return ((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
+
+
+@kernel
+def uniforms(streams: np.ndarray) -> np.ndarray:
+    """One draw from each of the streams [run, env]."""
+    draws = np.empty(streams.shape)
+    for run, env in np.ndindex(streams.shape):
+        draws[run, env] = uniform(streams[run], env)
+    return draws

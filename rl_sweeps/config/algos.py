@@ -10,7 +10,9 @@ from pydantic import Field, model_validator
 from rl_sweeps.config.option import Option
 
 if TYPE_CHECKING:
+    from rl_sweeps.agents.brain import Brain
     from rl_sweeps.agents.q_losses import QLoss
+    from rl_sweeps.compute.device import Hardware
     from rl_sweeps.config.run import RunConfig
     from rl_sweeps.envs.base import EnvSpec
     from rl_sweeps.runs.trainer import Policy, Trainer
@@ -80,11 +82,17 @@ class NeuralOption(AlgoOption):
         return network_bytes(config, spec, self.steps_in_memory(config, spec))
 
     @abstractmethod
+    def build_brain(
+        self, config: "RunConfig", seeds: Sequence[int], purpose: str, hardware: "Hardware"
+    ) -> "Brain": ...
+
+    @abstractmethod
     def steps_in_memory(self, config: "RunConfig", spec: "EnvSpec") -> tuple[int, int]:
         """How many frames a run stores, and how many steps go through the network at once."""
 
     def max_pack(self, config: "RunConfig", spec: "EnvSpec") -> int:
-        return 8 if config.env.packable() else 1
+        built_in = all(option.built_in for option in config.options.values())
+        return 8 if built_in and config.env.packable() else 1
 
     def load_policy(self, config: "RunConfig", path: Path) -> "Policy":
         from rl_sweeps.agents.policy import NeuralPolicy
@@ -127,7 +135,14 @@ class QOption(NeuralOption):
         check_replay(config, spec)
 
     def steps_in_memory(self, config: "RunConfig", spec: "EnvSpec") -> tuple[int, int]:
-        return config.replay_slots, config.network.batch_steps(self.batch_size)
+        return config.replay_slots, config.layers.batch_steps(self.batch_size)
+
+    def build_brain(
+        self, config: "RunConfig", seeds: Sequence[int], purpose: str, hardware: "Hardware"
+    ) -> "Brain":
+        from rl_sweeps.agents.brain import QBrain
+
+        return QBrain(config, seeds, purpose, hardware)
 
     def build(self, config: "RunConfig", seeds: Sequence[int], threads: int) -> "Trainer":
         from rl_sweeps.agents.q_trainer import QTrainer

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from rl_sweeps.config.option import Option
 
@@ -53,9 +53,10 @@ class GymOption(EnvOption):
         return make_env(self.id, self.kwargs, self.max_episode_steps, render)
 
     def spec(self) -> "EnvSpec":
-        from rl_sweeps.envs.gym import describe
+        from rl_sweeps.envs.gym import describe_env
 
-        return describe(self.make)
+        with self.make() as env:
+            return describe_env(env)
 
     def build(self, seeds: "np.ndarray", *, threads: int = 1, render: bool = False) -> "VectorEnv":
         from rl_sweeps.envs.gym import GymEnvs
@@ -111,6 +112,13 @@ class AtariOption(EnvOption):
     """The chance that a frame is blanked, which makes the game partially observable."""
     reseed_steps: int = Field(30_000, ge=1)
     """An emulator is reseeded between games after this many steps; resuming replays as many."""
+
+    @field_validator("game")
+    @classmethod
+    def _as_ale_spells_it(cls, game: str) -> str:
+        from rl_sweeps.envs.atari import rom_name
+
+        return rom_name(game)
 
     def spec(self) -> "EnvSpec":
         from rl_sweeps.envs.atari import describe

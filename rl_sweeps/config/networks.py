@@ -16,9 +16,7 @@ Widths = list[Annotated[int, Field(ge=1, le=16_384)]]
 
 
 class NetworkOption(Option):
-    def batch_steps(self, batch_size: int) -> int:
-        """How many steps one update reads."""
-        return batch_size
+    pass
 
 
 class TableOption(NetworkOption):
@@ -54,6 +52,10 @@ class FeedForwardOption(NetworkOption):
     def history(self, spec: "EnvSpec") -> int:
         """How many frames before a step are read with it."""
         return self.stack(spec) - 1
+
+    def batch_steps(self, batch_size: int) -> int:
+        """How many steps one update reads."""
+        return batch_size
 
     def build_torso(self, spec: "EnvSpec", layers: "LayerFactory") -> "nn.Module":
         """A module from raw observations [run, item, stack, *spec.shape] to [run, item, width]."""

@@ -12,7 +12,7 @@ from rl_sweeps.config.algos import AlgoOption
 from rl_sweeps.config.buffers import BufferOption, ReplayOption
 from rl_sweeps.config.envs import EnvOption
 from rl_sweeps.config.explorations import ExplorationOption
-from rl_sweeps.config.networks import NetworkOption
+from rl_sweeps.config.networks import FeedForwardOption, NetworkOption
 from rl_sweeps.config.option import Option, Settings
 
 if TYPE_CHECKING:
@@ -111,6 +111,17 @@ class RunConfig(Settings):
         return _described(self.env.model_dump_json())
 
     @property
+    def layers(self) -> FeedForwardOption:
+        """`network`, where a neural learner has made sure that it is no table."""
+        assert isinstance(self.network, FeedForwardOption)
+        return self.network
+
+    @property
+    def budget(self) -> int:
+        """Steps or episodes, whichever the algo counts. A planner has a single task."""
+        return self.steps or self.episodes or 1
+
+    @property
     def replay_slots(self) -> int:
         """The observations that replay needs room for: a short run never fills its buffer."""
         if not isinstance(self.buffer, ReplayOption):
@@ -118,7 +129,7 @@ class RunConfig(Settings):
         if self.steps is None:
             return self.buffer.capacity
         # At worst every step ends an episode and stores two observations.
-        return min(self.buffer.capacity, 2 * self.steps + 2048 * self.num_envs)
+        return min(self.buffer.capacity, 2 * self.steps + 4096 * self.num_envs)
 
     def identity(self) -> str:
         """A digest that is equal for configs that train alike, whatever their seeds."""

@@ -8,6 +8,8 @@ import numpy as np
 
 from rl_sweeps.state import Stateful
 
+DEFAULT_TIME_LIMIT = 100_000  # for an env that has none, so that no evaluation can hang
+
 
 @dataclass(frozen=True)
 class EnvSpec:
@@ -22,6 +24,7 @@ class EnvSpec:
     has_model: bool = False  # whether the transition probabilities are published
     bounds: tuple[tuple[float, ...], tuple[float, ...]] | None = None  # when all are finite
     frame_stack: int = 1  # how many frames a network without memory sees by default
+    flat_colours: bool = False  # frames are mostly background, and change little between steps
 
 
 class Step(NamedTuple):
@@ -32,6 +35,13 @@ class Step(NamedTuple):
     rewards: np.ndarray  # raw, float64
     terminated: np.ndarray  # nothing is to be bootstrapped past this step
     ended: np.ndarray  # the episode is over, by termination or by the time limit
+
+    @classmethod
+    def around(cls, observations: np.ndarray) -> "Step":
+        """Arrays to fill on every step, starting with the env's own `observations`."""
+        envs = observations.shape[:2]
+        flags = np.zeros(envs, bool), np.zeros(envs, bool)
+        return cls(observations, np.zeros_like(observations), np.zeros(envs), *flags)
 
 
 class VectorEnv(Stateful, ABC):

@@ -64,8 +64,9 @@ class Trainer(Stateful, ABC):
         """The runs whose numbers are no longer finite."""
         return []
 
-    def resumed(self) -> None:
-        """Called once every run's checkpoint is loaded."""
+    def resumed(self) -> bool:
+        """Called once every run's checkpoint is loaded. False if some episodes had to restart."""
+        return True
 
     def close(self) -> None:
         """Release envs and processes."""

@@ -1,0 +1,55 @@
+"""Acting: the frames that each env has just shown, and what the network remembers of the rest."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rl_sweeps.compute.capture import captured
+from rl_sweeps.compute.device import Hardware, upload
+from rl_sweeps.compute.streams import Streams
+from rl_sweeps.config.run import RunConfig
+from rl_sweeps.networks.network import Network
+from rl_sweeps.state import Stateful
+
+Chooser = Callable[[Tensor], Tensor]  # from outputs [run, env, action, atom] to actions
+
+
+class Actor(Stateful):
+    def __init__(
+        self,
+        config: RunConfig,
+        network: Network,
+        choose: Chooser,
+        envs: int,
+        hardware: Hardware,
+        streams: Streams,
+    ) -> None:
+        spec, device = config.spec, hardware.device
+        shape = (len(streams.generators), envs)
+        self._network, self._choose = network, choose
+        self._frames = torch.zeros(*shape, *spec.shape, dtype=getattr(torch, spec.dtype), device=device)
+        self._continues = torch.zeros(shape, dtype=torch.bool, device=device)
+        self._actions = torch.zeros(shape, dtype=torch.int64, device=device)
+        self._act = captured(self._forward, hardware, streams)
+        self.stacks = self._frames.new_zeros(*shape, config.layers.stack(spec), *spec.shape)
+        self.memory = torch.zeros(*shape, network.core.memory_width, device=device)
+
+    def __call__(self, observations: np.ndarray, is_first: np.ndarray) -> np.ndarray:
+        """Actions [run, env], valid until the next call. Only the newest frames are uploaded."""
+        upload(self._frames, observations)
+        upload(self._continues, ~is_first)
+        self._act()
+        return self._actions.cpu().numpy()
+
+    @torch.no_grad()
+    def _forward(self) -> None:
+        if self.stacks.shape[2] > 1:
+            continues = self._continues.view(*self._continues.shape, *[1] * (self.stacks.ndim - 2))
+            self.stacks[:, :, :-1] = self.stacks[:, :, 1:] * continues.to(self.stacks.dtype)
+        self.stacks[:, :, -1] = self._frames
+        outputs, memory = self._network(self.stacks[:, None], self.memory, self._continues[:, None])
+        if self.memory.numel():
+            self.memory.copy_(memory)
+        self._actions.copy_(self._choose(outputs[:, 0]))

@@ -1,0 +1,1 @@
+"""Torch plumbing: devices, random streams, flat parameters, optimisers and graph capture."""

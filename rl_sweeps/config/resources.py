@@ -1,0 +1,52 @@
+"""What a neural run needs of memory, and the checks of its sizes against each other."""
+
+import math
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+from rl_sweeps.config.buffers import ReplayOption
+from rl_sweeps.errors import UserError
+
+if TYPE_CHECKING:
+    from rl_sweeps.config.run import RunConfig
+    from rl_sweeps.envs.base import EnvSpec
+
+LEDGER_BYTES = 60  # for each replay slot: links, targets, the ready list and a priority
+MAX_ONE_HOT = 100_000
+EMULATOR_BYTES = 1_000_000
+
+
+def frame_bytes(spec: "EnvSpec") -> int:
+    return math.prod(spec.shape) * {"uint8": 1, "float32": 4, "int64": 8}[spec.dtype]
+
+
+def network_bytes(config: "RunConfig", spec: "EnvSpec", sizes: tuple[int, int]) -> int:
+    """Stored frames exactly; weights, optimiser and activations as a generous estimate."""
+    frames, batch_steps = sizes
+    inputs = (spec.states or math.prod(spec.shape)) * config.layers.stack(spec)
+    features = math.prod(spec.shape[1:]) // 2 if spec.observation == "image" else inputs
+    widths = [features, *config.layers.widths(spec), spec.actions]
+    weights = 4 * sum(left * right for left, right in pairwise(widths))  # 4: as for an LSTM
+    activations = (batch_steps + config.num_envs) * (inputs + 4 * sum(widths))
+    emulators = EMULATOR_BYTES * config.num_envs * spec.flat_colours
+    return frames * (frame_bytes(spec) + LEDGER_BYTES) + 32 * weights + 16 * activations + emulators
+
+
+def check_neural(config: "RunConfig", spec: "EnvSpec") -> None:
+    if config.steps is None:
+        raise UserError(f"{config.algo.name} needs a budget: set steps=N.")
+    if (spec.states or 0) > MAX_ONE_HOT:
+        raise UserError(
+            f"{config.env.label()} has {spec.states:,} states, and a network takes {MAX_ONE_HOT:,} "
+            "at most. Use a tabular algo, or give the env vector observations."
+        )
+
+
+def check_replay(config: "RunConfig", spec: "EnvSpec") -> None:
+    assert isinstance(config.buffer, ReplayOption)
+    least = config.num_envs * 2 * (config.layers.history(spec) + config.buffer.n_step + 2)
+    if config.buffer.capacity < least:
+        raise UserError(
+            f"buffer.capacity={config.buffer.capacity} is too small for {config.num_envs} envs "
+            f"with their stacks and n-step windows. Raise it to {least} or more."
+        )

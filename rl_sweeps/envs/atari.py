@@ -1,0 +1,157 @@
+"""Atari games on ale-py's native vector env, as single 84x84 grey frames."""
+
+import re
+from functools import cache
+from typing import TYPE_CHECKING
+
+import ale_py
+import numpy as np
+from ale_py import roms
+from ale_py.vector_env import AtariVectorEnv
+
+from rl_sweeps.envs.base import EnvSpec, Step, VectorEnv
+from rl_sweeps.errors import UserError, suggestion
+from rl_sweeps.seeding import uniforms
+from rl_sweeps.state import State
+
+if TYPE_CHECKING:
+    from rl_sweeps.config.envs import AtariOption
+
+FRAMES_PER_STEP = 4
+TIME_LIMIT = 27_000  # 30 minutes of play
+TWO_PLAYER_GAMES = {"combat", "joust", "maze_craze", "warlords"}  # ALE exits on loading these
+
+ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+
+
+@cache
+def rom_name(game: str) -> str:
+    """ALE's name for `ms_pacman`, `MsPacman` or `Ms. Pacman`."""
+    games = {name.replace("_", ""): name for name in set(roms.get_all_rom_ids()) - TWO_PLAYER_GAMES}
+    if (found := games.get(re.sub(r"[\W_]", "", game.lower()))) is None:
+        raise UserError(f"Unknown Atari game '{game}'. {suggestion(game, games.values())}")
+    return found
+
+
+@cache
+def _action_count(game: str) -> int:
+    emulator = ale_py.ALEInterface()
+    emulator.loadROM(str(roms.get_rom_path(game)))
+    return len(emulator.getMinimalActionSet())
+
+
+def describe(option: "AtariOption") -> EnvSpec:
+    return EnvSpec(
+        observation="image",
+        shape=(1, 84, 84),
+        dtype="uint8",
+        actions=18 if option.full_action_space else _action_count(option.game),
+        max_episode_steps=option.max_episode_steps or TIME_LIMIT,
+        bounds=((0.0,), (255.0,)),
+        frame_stack=4,
+        flat_colours=True,
+    )
+
+
+def _emulators(option: "AtariOption", count: int, threads: int, colour: bool) -> AtariVectorEnv:
+    return AtariVectorEnv(
+        option.game,
+        count,
+        num_threads=min(threads, count),
+        autoreset_mode="SameStep",
+        max_num_frames_per_episode=FRAMES_PER_STEP * (option.max_episode_steps or TIME_LIMIT),
+        repeat_action_probability=option.sticky_actions,
+        full_action_space=option.full_action_space,
+        noop_max=option.noop_max,
+        frameskip=FRAMES_PER_STEP,
+        stack_num=1,
+        grayscale=not colour,
+        img_height=210 if colour else 84,
+        img_width=160 if colour else 84,
+        reward_clipping=False,
+        use_fire_reset=False,
+    )
+
+
+class AtariEnvs(VectorEnv):
+    """One run's emulators. They cannot be cloned, so a seed and the actions since stand in."""
+
+    def __init__(
+        self, option: "AtariOption", seeds: np.ndarray, threads: int, render: bool
+    ) -> None:
+        count = seeds.size
+        self._option = option
+        self._emulators = _emulators(option, count, threads, colour=False)
+        # The same seed and actions play the same game, here in colour and at full size.
+        self._screen = _emulators(option, count, threads, colour=True) if render else None
+        self._logs = [bytearray() for _ in range(count)]
+        self._sent = False
+        self.streams = seeds.copy()
+        self.emulator_seeds = np.zeros(seeds.shape, np.int64)
+        self.lives = np.zeros(seeds.shape, np.int64)
+        self.observations = np.zeros((1, count, 1, 84, 84), np.uint8)
+        self._reseed(np.ones(count, bool))
+
+    def _reset(self, mask: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        seeds, options = self.emulator_seeds[0, mask], None if mask.all() else {"reset_mask": mask}
+        if self._screen:
+            self._picture = self._screen.reset(seed=seeds, options=options)[0]
+        return self._emulators.reset(seed=seeds, options=options)
+
+    def _reseed(self, mask: np.ndarray) -> None:
+        self.emulator_seeds[0, mask] = uniforms(self.streams)[0, mask] * (2**31 - 1)
+        frames, info = self._reset(mask)
+        self.observations[0, mask], self.lives[0, mask] = frames[mask], info["lives"][mask]
+        for env in np.flatnonzero(mask):
+            self._logs[env].clear()
+
+    def start_step(self, actions: np.ndarray) -> None:
+        self._emulators.send(actions[0])
+        self._sent = True
+
+    def step(self, actions: np.ndarray) -> Step:
+        if not self._sent:
+            self.start_step(actions)
+        self._sent = False
+        frames, rewards, terminated, truncated, info = self._emulators.recv()
+        if self._screen:
+            self._picture = self._screen.step(actions[0])[0]
+        for log, action in zip(self._logs, actions[0].tolist(), strict=True):
+            log.append(action)
+
+        ended = terminated | truncated
+        if self._option.terminal_on_life_loss:
+            terminated = terminated | (~ended & (info["lives"] < self.lives[0]))
+        self.lives[0] = info["lives"]
+        if self._option.flicker:
+            frames[(uniforms(self.streams)[0] < self._option.flicker) & ~ended] = 0
+        self.observations = reached = frames[None]
+        if ended.any():
+            reached = reached.copy()
+            reached[0, ended] = info["final_obs"][ended]
+            due = ended & np.array([len(log) >= self._option.reseed_steps for log in self._logs])
+            if due.any():
+                self._reseed(due)
+        rewards = rewards.astype(np.float64)
+        return Step(self.observations, reached, rewards[None], terminated[None], ended[None])
+
+    def state_dict(self, run: int) -> State:
+        return super().state_dict(run) | {"actions": [log.hex() for log in self._logs]}
+
+    def load_state_dict(self, run: int, state: State) -> None:
+        """Replay every log, each started so late that all of them finish together."""
+        self._logs = [bytearray.fromhex(log) for log in state["actions"]]
+        longest = max(map(len, self._logs))
+        starts = np.array([longest - len(log) for log in self._logs])
+        actions = np.array([np.frombuffer(log.rjust(longest, b"\0"), np.uint8) for log in self._logs])
+        for moment in range(longest + 1):
+            if (starts == moment).any():
+                self._reset(starts == moment)
+            if moment < longest:
+                self._emulators.step(actions[:, moment].astype(np.int64))
+
+    def render(self) -> np.ndarray:
+        return self._picture[0, 0]
+
+    def close(self) -> None:
+        self._emulators.close()

@@ -1,0 +1,44 @@
+"""NoisyNet with factorised Gaussian noise (Fortunato et al. 2018)."""
+
+import torch
+from torch import Tensor, nn
+
+from rl_sweeps.compute.streams import Streams
+from rl_sweeps.config.explorations import NoisyOption
+from rl_sweeps.exploration.base import Explorer, ExplorerContext
+from rl_sweeps.networks.layers import Linear
+
+
+class NoisyLinear(Linear):
+    """Every call draws fresh noise, so acting, online, selector and target passes share none."""
+
+    def __init__(
+        self, inputs: int, outputs: int, initial: Streams, option: NoisyOption, noise: Streams
+    ) -> None:
+        super().__init__(inputs, outputs, initial)
+        self.noise, self.noise_in_eval = noise, option.noise_in_eval
+        self.weight_scale = nn.Parameter(torch.full_like(self.weight, option.sigma / inputs**0.5))
+        self.bias_scale = nn.Parameter(torch.full_like(self.bias, option.sigma / inputs**0.5))
+
+    def weight_and_bias(self) -> tuple[Tensor, Tensor]:
+        if not (self.training or self.noise_in_eval):
+            return super().weight_and_bias()
+        sides = list(self.weight.shape[1:])
+        draws = self.noise.normal(1, sum(sides))
+        entering, leaving = draws.abs().sqrt_().copysign_(draws).split(sides, dim=-1)
+        weight = torch.addcmul(self.weight, self.weight_scale * entering.mT, leaving)
+        return weight, torch.addcmul(self.bias, self.bias_scale, leaving)
+
+
+class Noisy(Explorer):
+    def __init__(self, context: ExplorerContext, option: NoisyOption) -> None:
+        super().__init__(context)
+        self._option = option
+
+    def linear(self, inputs: int, outputs: int, initial: Streams) -> Linear:
+        return NoisyLinear(inputs, outputs, initial, self._option, self._context.streams)
+
+    def metrics(self, network: nn.Module, run: int) -> dict[str, float]:
+        layers = [layer for layer in network.modules() if isinstance(layer, NoisyLinear)]
+        scales = [float(layer.weight_scale.detach()[run].abs().mean()) for layer in layers]
+        return {"noise_scale": sum(scales) / len(scales)}

@@ -1,0 +1,58 @@
+"""A torso, a core and a head, chosen once from the config."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from rl_sweeps.compute.device import Hardware
+from rl_sweeps.config.networks import FeedForwardOption, RecurrentOption
+from rl_sweeps.envs.base import EnvSpec
+from rl_sweeps.networks.cores import LSTM, NoMemory
+from rl_sweeps.networks.heads import DuelingHead, PlainHead
+from rl_sweeps.networks.layers import LayerFactory
+from rl_sweeps.networks.torsos import use_sparse_kernels
+
+HeadType = Callable[[Sequence[int], int, int, LayerFactory], nn.Module]
+
+
+class Network(nn.Module):
+    def __init__(
+        self,
+        option: FeedForwardOption,
+        spec: EnvSpec,
+        layers: LayerFactory,
+        hardware: Hardware,
+        atoms: int = 1,
+        head: HeadType | None = None,
+    ) -> None:
+        super().__init__()
+        self.bf16 = hardware.bf16
+        self.torso = option.build_torso(spec, layers)
+        shape = (len(layers.initial.generators), 2, option.stack(spec), *spec.shape)
+        with torch.no_grad():
+            features = self.torso.eval()(torch.zeros(shape, dtype=getattr(torch, spec.dtype)))
+        widths = [features.shape[-1], option.widths(spec)[-1]]
+        self.core: LSTM | NoMemory = NoMemory()
+        if isinstance(option, RecurrentOption):
+            self.core = LSTM(widths[0], widths[1], layers.initial)
+            widths = [widths[1], *option.head_hidden]
+        head = head or (DuelingHead if option.dueling else PlainHead)
+        self.head = head(widths, spec.actions, atoms, layers)
+        self.to(hardware.device).train()
+        if spec.flat_colours and option.built_in and hardware.device.type == "cpu":
+            use_sparse_kernels(self, hardware.bf16)
+
+    def forward(
+        self, observations: Tensor, memory: Tensor | None = None, keep: Tensor | None = None
+    ) -> tuple[Tensor, Tensor | None]:
+        """Outputs [run, time, item, action, atom] and the memory after the last step.
+
+        `observations` is [run, time, item, stack, ...] and `memory` is [run, item, width].
+        """
+        moments = observations.shape[1:3]
+        device = observations.device.type
+        with torch.autocast(device, torch.bfloat16, enabled=self.bf16, cache_enabled=False):
+            features = self.torso(observations.flatten(1, 2)).unflatten(1, moments)
+            features, memory = self.core(features, memory, keep)
+            return self.head(features.flatten(1, 2)).unflatten(1, moments), memory

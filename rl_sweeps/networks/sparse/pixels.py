@@ -1,0 +1,148 @@
+"""The first convolution (32 filters, 8x8, stride 4), from the pixels that change.
+
+A stack of Atari frames is a background shade, plus the few pixels by which the first frame departs
+from it, plus the few by which each frame departs from the one before. Convolution is linear, so it
+can visit those changes alone: a change persists through the later frames, and so meets the sum of
+their weights. Other images give the same result, only more slowly.
+"""
+
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from torch import Tensor
+
+from rl_sweeps.kernels import kernel
+from rl_sweeps.networks.sparse.lanes import (
+    LANES,
+    add_scaled,
+    aligned_zeros,
+    load,
+    parallel_kernel,
+    store,
+    threads,
+)
+
+SIDE, OUT_SIDE, FILTERS = 84, 20, 32
+PADDED = OUT_SIDE + 2  # a margin takes the contributions of border pixels, which saves branches
+ROW = PADDED * FILTERS
+TAPS = 2 * LANES  # a pixel reaches two rows of two neighbouring outputs
+
+
+@kernel
+def _visit_changes(
+    frames: np.ndarray, shade: int, taps: np.ndarray, outputs: np.ndarray, forward: bool
+) -> None:
+    """Add each change times its taps to the outputs, or times its outputs to the taps."""
+    changed = np.empty(SIDE * SIDE // 4 + 1, np.uint32)
+    before = np.full(SIDE * SIDE, shade, np.uint8)
+    for frame in range(len(frames)):
+        now = frames[frame]
+        words, words_before = now.view(np.uint32), before.view(np.uint32)
+        count = np.uint64(0)
+        for word in range(len(words)):  # Four pixels at a time, with no branch to mispredict.
+            changed[count] = word
+            count += np.uint64(words[word] != words_before[word])
+        for word in changed[:count]:
+            y, block = np.int64(word) // (SIDE // 4), np.int64(word) % (SIDE // 4)
+            new, old = np.int64(words[word]), np.int64(words_before[word])
+            for row in range(2):
+                output = (y // 4 + row) * ROW + block * FILTERS
+                values = load(outputs, output)
+                for x in range(4):
+                    change = np.float32((new >> 8 * x & 255) - (old >> 8 * x & 255))
+                    tap = (frame * 16 + y % 4 * 4 + x) * TAPS + row * LANES
+                    if forward:
+                        values = add_scaled(values, change, load(taps, tap))
+                    else:
+                        store(taps, tap, add_scaled(load(taps, tap), change, values))
+                if forward:
+                    store(outputs, output, values)
+        before = now
+
+
+@parallel_kernel
+def _forward(
+    shards: int,
+    frames: np.ndarray,
+    shades: np.ndarray,
+    taps: np.ndarray,
+    bases: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for shard in numba.prange(shards):
+        padded, base = aligned_zeros(PADDED * ROW), aligned_zeros(ROW)
+        for item in range(shard * len(frames) // shards, (shard + 1) * len(frames) // shards):
+            for index in range(ROW):
+                base[index] = bases[item, index % FILTERS]
+            for start in range(0, len(padded), LANES):
+                store(padded, start, load(base, 0))
+            _visit_changes(frames[item], shades[item], taps, padded, True)
+            for y in range(OUT_SIDE):
+                source, target = padded[(y + 1) * ROW + FILTERS :], out[item, y]
+                for index in range(len(target)):
+                    target[index] = np.float32(0) if source[index] < 0 else source[index]
+
+
+@parallel_kernel
+def _backward(
+    frames: np.ndarray,
+    shades: np.ndarray,
+    out: np.ndarray,
+    out_gradient: np.ndarray,
+    tap_gradients: np.ndarray,
+    base_gradients: np.ndarray,
+) -> None:
+    shards = len(tap_gradients)
+    for shard in numba.prange(shards):
+        padded = aligned_zeros(PADDED * ROW)
+        for item in range(shard * len(frames) // shards, (shard + 1) * len(frames) // shards):
+            for y in range(OUT_SIDE):
+                target = padded[(y + 1) * ROW + FILTERS :]
+                source, active = out_gradient[item, y], out[item, y]
+                for index in range(len(source)):
+                    target[index] = source[index] * np.float32(active[index] > 0)
+            total = load(padded, 0)
+            for start in range(LANES, len(padded), LANES):
+                total = add_scaled(total, 1.0, load(padded, start))
+            store(base_gradients, item * LANES, total)
+            _visit_changes(frames[item], shades[item], tap_gradients[shard], padded, False)
+
+
+class _Changes(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, frames: Tensor, shades: Tensor, taps: Tensor, bases: Tensor) -> Tensor:
+        out = torch.empty(len(frames), OUT_SIDE, OUT_SIDE * FILTERS)
+        _forward(threads(), frames, shades, taps, bases, out)
+        context.save_for_backward(frames, shades, out)
+        return out
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[None, None, Tensor, Tensor]:
+        items, stack, _ = context.saved_tensors[0].shape
+        taps, bases = torch.zeros(threads(), stack * 16 * TAPS), torch.empty(items, 2, FILTERS)
+        _backward(*context.saved_tensors, gradients[0].contiguous(), taps, bases)
+        return None, None, taps.sum(0), bases.sum(1)
+
+
+@cache
+def _tap_layout(stack: int, scale: float) -> tuple[Tensor, Tensor]:
+    """Where each tap lies in channels-last weights, and the matrix that sums over later frames."""
+    # [filter, far/near, y, far/near, x, frame] becomes [frame, y, x, row, column, filter].
+    places = torch.arange(FILTERS * 64 * stack).view(FILTERS, 2, 4, 2, 4, stack)
+    later_frames = torch.ones(stack, stack).triu() * scale
+    return places.permute(5, 2, 4, 1, 3, 0).flip(3, 4).flatten(), later_frames
+
+
+def convolve_pixels(frames: Tensor, weight: Tensor, bias: Tensor, scale: float) -> Tensor:
+    """`relu(conv2d(frames * scale, weight, bias, stride=4))` for uint8 [item, stack, 84, 84]."""
+    places, later_frames = _tap_layout(frames.shape[1], scale)
+    with torch.autocast("cpu", enabled=False):
+        taps = weight.permute(0, 2, 3, 1).flatten().index_select(0, places)
+        taps = later_frames @ taps.view(len(later_frames), -1)
+        shades = frames[:, 0, 14::28, 14::28].flatten(1).median(dim=1).values
+        bases = bias + shades[:, None] * taps[0].view(-1, FILTERS).sum(0)
+    outputs = _Changes.apply(frames.flatten(2).contiguous(), shades, taps.flatten(), bases)
+    return outputs.unflatten(2, (OUT_SIDE, FILTERS)).permute(0, 3, 1, 2)

@@ -1,0 +1,97 @@
+"""From raw observations [run, item, stack, ...] to features [run, item, width]."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from rl_sweeps.envs.base import EnvSpec
+from rl_sweeps.networks.layers import LayerFactory, Linear
+from rl_sweeps.networks.sparse.lanes import LANES
+from rl_sweeps.networks.sparse.pixels import convolve_pixels
+from rl_sweeps.networks.sparse.rectified import convolve_rectified
+
+NATURE_MIN_SIDE = 36  # the Nature convolutions shrink anything smaller to nothing
+
+
+class Vector(nn.Module):
+    """Maps bounded observations to [-1, 1]: MountainCar's speed is otherwise all but invisible."""
+
+    def __init__(self, spec: EnvSpec, stack: int) -> None:
+        super().__init__()
+        self.width, self.bounded = stack * math.prod(spec.shape), spec.bounds is not None
+        if spec.bounds is not None:
+            low, high = torch.tensor(spec.bounds)
+            scale = 2 / torch.where(high > low, high - low, 2.0)
+            self.scale = nn.Buffer(scale, persistent=False)
+            self.offset = nn.Buffer(-scale * (high + low) / 2, persistent=False)
+
+    def forward(self, observations: Tensor) -> Tensor:
+        if self.bounded:
+            observations = (observations * self.scale).add_(self.offset)
+        return observations.flatten(2)
+
+
+class OneHot(nn.Module):
+    def __init__(self, states: int, stack: int) -> None:
+        super().__init__()
+        self.width = states * stack
+        self.states = nn.Buffer(torch.arange(states), persistent=False)
+
+    def forward(self, observations: Tensor) -> Tensor:
+        return (observations[..., None] == self.states).flatten(2).float()
+
+
+class Convolutions(nn.Module):
+    """The three of Mnih et al. (2015), or two padded ones for small images. One run only."""
+
+    def __init__(self, spec: EnvSpec, stack: int) -> None:
+        super().__init__()
+        channels, *sides = spec.shape
+        if min(sides) >= NATURE_MIN_SIDE:
+            shapes = [(32, 8, 4, 0), (64, 4, 2, 0), (64, 3, 1, 0)]
+        else:
+            shapes = [(16, 3, 1, 1), (32, 3, 2, 1)]
+        channels *= stack
+        self.layers = nn.ModuleList()
+        for filters, size, stride, padding in shapes:
+            self.layers.append(nn.Conv2d(channels, filters, size, stride, padding))
+            channels, sides = filters, [(side + 2 * padding - size) // stride + 1 for side in sides]
+        self.layers.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.width = channels * math.prod(sides)
+        self.scale = 1 / (spec.bounds[1][0] or 1) if spec.bounds else 1.0
+        self.skips_background = self.skips_zeros = False
+
+    def forward(self, observations: Tensor) -> Tensor:
+        planes = observations[0].flatten(1, 2)
+        first, *rest = self.layers
+        if self.skips_background:
+            planes = convolve_pixels(planes, first.weight, first.bias, self.scale)
+        else:
+            planes = first(planes.contiguous(memory_format=torch.channels_last) * self.scale).relu_()
+        for layer in rest:
+            planes = convolve_rectified(planes, layer) if self.skips_zeros else layer(planes).relu_()
+        return planes.permute(0, 2, 3, 1).flatten(1)[None]
+
+
+def use_sparse_kernels(network: nn.Module, bf16: bool) -> None:
+    """Switch an Atari network to the CPU kernels. Past the first layer, bf16 stays dense."""
+    for encoder in network.modules():
+        if isinstance(encoder, Convolutions):
+            encoder.skips_background, encoder.skips_zeros = True, not bf16
+            for layer in network.modules():
+                if isinstance(layer, Linear) and not bf16:
+                    inputs, outputs = layer.weight.shape[1:]
+                    layer.skips_zeros = inputs == encoder.width and outputs % LANES == 0
+
+
+def default_torso(
+    spec: EnvSpec, stack: int, widths: Sequence[int], layers: LayerFactory
+) -> nn.Module:
+    encoder: Vector | OneHot | Convolutions
+    if spec.states is not None:
+        encoder = OneHot(spec.states, stack)
+    else:
+        encoder = Convolutions(spec, stack) if spec.observation == "image" else Vector(spec, stack)
+    return nn.Sequential(encoder, layers.dense([encoder.width, *widths]))
