@@ -1,1 +1,6 @@
 """Reinforcement-learning ablations: composable, fast and exactly resumable."""
+
+from rl_sweeps.api import Run, load_policy, load_sweep, run, sweep
+from rl_sweeps.errors import UserError
+
+__all__ = ["Run", "UserError", "load_policy", "load_sweep", "run", "sweep"]

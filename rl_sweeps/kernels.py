@@ -1,13 +1,50 @@
-"""The decorator for numba kernels."""
+"""Decorators for numba kernels, whose machine code is cached on disk."""
 
+import os
+import tempfile
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import platformdirs
+
+from rl_sweeps.sources import digest, kernel_sources
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+@cache
+def _cache_folder() -> str:
+    """Never in the install, which may be read-only. Numba itself writes there atomically.
+
+    It is named after all the kernels' source: numba notices an edit only in a kernel's own file,
+    and would go on running an old copy of a kernel that it calls from another.
+    """
+    homes = [numba.config.CACHE_DIR, platformdirs.user_cache_dir()]
+    homes.append(f"{tempfile.gettempdir()}/cache-{os.getuid()}")
+    for home in filter(None, homes):
+        with suppress(OSError):
+            Path(home).mkdir(mode=0o700, parents=True, exist_ok=True)
+            folder = Path(home, "rl_sweeps", digest(kernel_sources()))
+            folder.mkdir(parents=True, exist_ok=True)
+            # Numba's cache is pickled, so another user's folder is not to be trusted.
+            if Path(home).stat().st_uid == os.getuid() and os.access(folder, os.W_OK):
+                return str(folder)
+    return tempfile.mkdtemp()
+
+
 def kernel(function: Function, **options: Any) -> Function:
-    """Compile on the first call, and keep the machine code on disk."""
-    return cast(Function, numba.njit(cache=True, **options)(function))
+    folder, theirs = _cache_folder(), numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = folder
+    try:
+        return cast(Function, numba.njit(cache=True, error_model="numpy", **options)(function))
+    finally:
+        numba.config.CACHE_DIR = theirs
+
+
+def lean_kernel(function: Function) -> Function:
+    """For kernels that allocate nothing: inlined, and with no reference counting of arrays."""
+    return kernel(function, _nrt=False, forceinline=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rl_sweeps.kernels import kernel
+from rl_sweeps.kernels import kernel, lean_kernel
 
 
 def derive_seeds(seeds: Sequence[int], purpose: str, count: int = 1) -> np.ndarray:
@@ -15,7 +15,7 @@ def derive_seeds(seeds: Sequence[int], purpose: str, count: int = 1) -> np.ndarr
     return np.stack([sequence.generate_state(count, np.uint64) for sequence in sequences])
 
 
-@kernel
+@lean_kernel
 def uniform(streams: np.ndarray, index: int) -> float:
     """A draw in [0, 1) that advances `streams[index]` (SplitMix64).
 
@@ -25,7 +25,7 @@ def uniform(streams: np.ndarray, index: int) -> float:
     bits = streams[index]
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return ((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
+    return np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
 
 
 @kernel

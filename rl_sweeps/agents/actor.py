@@ -32,24 +32,40 @@ class Actor(Stateful):
         self._frames = torch.zeros(*shape, *spec.shape, dtype=getattr(torch, spec.dtype), device=device)
         self._continues = torch.zeros(shape, dtype=torch.bool, device=device)
         self._actions = torch.zeros(shape, dtype=torch.int64, device=device)
-        self._act = captured(self._forward, hardware, streams)
+        self._outputs = torch.zeros(*shape, *network.output_shape, device=device)
+        self._act = captured(self._advance, hardware, streams)
+        self._peek = captured(lambda: self._outputs.copy_(self._look()[2]), hardware, streams)
         self.stacks = self._frames.new_zeros(*shape, config.layers.stack(spec), *spec.shape)
         self.memory = torch.zeros(*shape, network.core.memory_width, device=device)
 
     def __call__(self, observations: np.ndarray, is_first: np.ndarray) -> np.ndarray:
         """Actions [run, env], valid until the next call. Only the newest frames are uploaded."""
-        upload(self._frames, observations)
-        upload(self._continues, ~is_first)
+        self._show(observations, is_first)
         self._act()
         return self._actions.cpu().numpy()
 
+    def peek(self, observations: np.ndarray, is_first: np.ndarray) -> Tensor:
+        """The network's outputs if these came next, without remembering them."""
+        self._show(observations, is_first)
+        self._peek()
+        return self._outputs
+
+    def _show(self, observations: np.ndarray, is_first: np.ndarray) -> None:
+        upload(self._frames, observations)
+        upload(self._continues, ~is_first)
+
     @torch.no_grad()
-    def _forward(self) -> None:
+    def _look(self) -> tuple[Tensor, Tensor, Tensor]:
+        stacks = self._frames[:, :, None]
         if self.stacks.shape[2] > 1:
-            continues = self._continues.view(*self._continues.shape, *[1] * (self.stacks.ndim - 2))
-            self.stacks[:, :, :-1] = self.stacks[:, :, 1:] * continues.to(self.stacks.dtype)
-        self.stacks[:, :, -1] = self._frames
-        outputs, memory = self._network(self.stacks[:, None], self.memory, self._continues[:, None])
-        if self.memory.numel():
-            self.memory.copy_(memory)
-        self._actions.copy_(self._choose(outputs[:, 0]))
+            continues = self._continues.view(*self._continues.shape, *[1] * (stacks.ndim - 2))
+            stacks = torch.cat([self.stacks[:, :, 1:], stacks], dim=2)
+            stacks[:, :, :-1].masked_fill_(~continues, 0)
+        outputs, memory = self._network(stacks[:, None], self.memory, self._continues[:, None])
+        return stacks, memory, outputs[:, 0]
+
+    def _advance(self) -> None:
+        stacks, memory, outputs = self._look()
+        self.stacks.copy_(stacks)
+        self.memory.copy_(memory)
+        self._actions.copy_(self._choose(outputs))

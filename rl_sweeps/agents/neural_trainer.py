@@ -89,7 +89,7 @@ class NeuralTrainer(Trainer):
 
     def summary(self, run: int) -> Row:
         summary = {"updates": self.updates, "train_return": self.scoreboard.recent_return(run)}
-        return summary | self._hardware.summary()
+        return summary | {"hardware": self._hardware.summary()}
 
     def policy_arrays(self, run: int) -> dict[str, np.ndarray]:
         return self.brain.weights.arrays(run)

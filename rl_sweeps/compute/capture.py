@@ -17,7 +17,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from rl_sweeps.compute.device import Hardware
 from rl_sweeps.compute.streams import Streams
 
-Procedure = Callable[[], None]
+Procedure = Callable[[], object]
 
 # cuDNN picks its algorithms, and libraries allocate their workspaces, in these first calls.
 CUDA_WARM_UP_CALLS = 3

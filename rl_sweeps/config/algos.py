@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 class AlgoOption(Option):
     FAMILY: ClassVar[str]  # the section of a recipe that applies
+    USES_GPU: ClassVar[bool] = False
     UNUSED: ClassVar[tuple[str, ...]] = ()  # settings in other groups that this algo never reads
 
     gamma: float = Field(0.99, ge=0, le=1)
@@ -50,6 +51,7 @@ class AlgoOption(Option):
 
 
 class NeuralOption(AlgoOption):
+    USES_GPU = True
     UNUSED = ("episodes",)
 
     lr: float = Field(2.5e-4, gt=0)

@@ -15,6 +15,9 @@ class BufferOption(Option):
     n_step: int = Field(1, ge=1, le=256)
     """Rewards summed before bootstrapping."""
 
+    def provides(self) -> set[str]:
+        return {"compiled buffer"} if self.built_in else set()
+
     def needs(self) -> dict[str, str]:
         reason = "this algo has no n-step target: leave buffer.n_step at 1"
         return {"n-step targets": reason} if self.n_step > 1 else {}
@@ -31,7 +34,7 @@ class ReplayOption(BufferOption):
     """Observations kept, over all of a run's envs. An episode's final one counts too."""
 
     def provides(self) -> set[str]:
-        return {"replay"}
+        return super().provides() | {"replay"}
 
     def needs(self) -> dict[str, str]:
         reason = "replay needs off-policy updates, which this algo lacks: choose buffer=none"

@@ -43,6 +43,9 @@ class ScheduledOption(ExplorationOption):
     decay_fraction: float = Field(1.0, ge=0, le=1)
     """The share of the budget (`steps` or `episodes`) over which it runs."""
 
+    def provides(self) -> set[str]:
+        return super().provides() | ({"compiled exploration"} if self.built_in else set())
+
     def endpoints(self) -> tuple[float, float]:
         raise NotImplementedError
 

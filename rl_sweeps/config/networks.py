@@ -35,6 +35,8 @@ class FeedForwardOption(NetworkOption):
     """Split the last hidden layer into value and advantage streams."""
     frame_stack: int | None = Field(None, ge=1, le=64)
     """Frames in an observation. null is 4 on Atari, and 1 elsewhere or when recurrent."""
+    input_scale: list[Annotated[float, Field(gt=0)]] | None = None
+    """Divide each entry of a vector by its own. null maps bounded vectors to [-1, 1]."""
 
     def provides(self) -> set[str]:
         return {"layers"}
@@ -61,7 +63,7 @@ class FeedForwardOption(NetworkOption):
         """A module from raw observations [run, item, stack, *spec.shape] to [run, item, width]."""
         from rl_sweeps.networks.torsos import default_torso
 
-        return default_torso(spec, self.stack(spec), self.widths(spec)[:-1], layers)
+        return default_torso(self, spec, layers)
 
 
 class RecurrentOption(FeedForwardOption):

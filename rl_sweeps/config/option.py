@@ -1,7 +1,7 @@
 """The base of every group's options, and how a YAML's `kind` finds its class."""
 
 import pkgutil
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -44,12 +44,14 @@ class Option(Settings):
         return ":" not in self.kind
 
     @classmethod
+    def family(cls) -> list[type[Self]]:
+        """This class and all that derive from it."""
+        return [cls, *(option for child in cls.__subclasses__() for option in child.family())]
+
+    @classmethod
     def kinds(cls) -> dict[str, type[Self]]:
         """The built-in classes of this group."""
-        found: dict[str, Any] = {cls.KIND: cls} if cls.KIND and "KIND" in vars(cls) else {}
-        for subclass in cls.__subclasses__():
-            found |= subclass.kinds()
-        return found
+        return {vars(option)["KIND"]: option for option in cls.family() if "KIND" in vars(option)}
 
     @classmethod
     def of_kind(cls, kind: str) -> type[Self]:

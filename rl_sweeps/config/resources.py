@@ -35,9 +35,15 @@ def network_bytes(config: "RunConfig", spec: "EnvSpec", sizes: tuple[int, int]) 
 def check_neural(config: "RunConfig", spec: "EnvSpec") -> None:
     if config.steps is None:
         raise UserError(f"{config.algo.name} needs a budget: set steps=N.")
+    sizes = config.layers.input_scale
+    if sizes is not None and (spec.observation, spec.shape) != ("vector", (len(sizes),)):
+        raise UserError(
+            f"network.input_scale has {len(sizes)} entries, and this env's observations are "
+            f"{spec.observation} of shape {spec.shape}. Give one for each entry of a vector, or null."
+        )
     if (spec.states or 0) > MAX_ONE_HOT:
         raise UserError(
-            f"{config.env.label()} has {spec.states:,} states, and a network takes {MAX_ONE_HOT:,} "
+            f"This env has {spec.states:,} states, and a network takes {MAX_ONE_HOT:,} "
             "at most. Use a tabular algo, or give the env vector observations."
         )
 

@@ -3,17 +3,19 @@
 import hashlib
 import json
 import re
-from functools import cache
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator
 
+# Options are found as subclasses, so these are imported for their definitions alone.
+from rl_sweeps.config import policy_algos, tabular_algos  # noqa: F401
 from rl_sweeps.config.algos import AlgoOption
 from rl_sweeps.config.buffers import BufferOption, ReplayOption
 from rl_sweeps.config.envs import EnvOption
 from rl_sweeps.config.explorations import ExplorationOption
 from rl_sweeps.config.networks import FeedForwardOption, NetworkOption
 from rl_sweeps.config.option import Option, Settings
+from rl_sweeps.labels import env_label, method_name
 
 if TYPE_CHECKING:
     from rl_sweeps.envs.base import EnvSpec
@@ -90,7 +92,6 @@ class RunConfig(Settings):
     wandb: WandbSettings = WandbSettings()
 
     sweep: str | None = None
-    """The sweep's folder under `output_dir`. null derives a name from the configs and the code."""
     recipe: str | None = None
     variant: str | None = None
     experiment: str | None = None
@@ -108,7 +109,7 @@ class RunConfig(Settings):
 
     @property
     def spec(self) -> "EnvSpec":
-        return _described(self.env.model_dump_json())
+        return self.env.spec
 
     @property
     def layers(self) -> FeedForwardOption:
@@ -138,24 +139,12 @@ class RunConfig(Settings):
             del settings[group]["name"]
         return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:10]
 
-    def method(self) -> str:
-        """The algo and whatever departs from the plainest choices, such as `dqn+per+3-step`."""
-        plainest = {"plain", "table", "uniform", "epsilon_greedy", "none"}
-        parts = [self.network.name, self.buffer.name, self.exploration.name]
-        parts += [f"{self.buffer.n_step}-step"] * (self.buffer.n_step > 1)
-        return "+".join([self.algo.name, *(part for part in parts if part not in plainest)])
-
     def stem(self) -> str:
         """The start of the folder name of each of this config's seeds."""
-        return f"{slug(f'{self.env.label()}-{self.method()}')}-{self.identity()}"
+        settings = self.model_dump()
+        return f"{slug(f'{env_label(settings)}-{method_name(settings)}')}-{self.identity()}"
 
 
 def slug(text: str) -> str:
     """The text as a short name that is safe in any path or shell."""
     return re.sub(r"[^A-Za-z0-9_]+", "-", text).strip("-")[:100]
-
-
-@cache
-def _described(env_json: str) -> "EnvSpec":
-    settings = json.loads(env_json)
-    return EnvOption.of_kind(settings["kind"])(**settings).spec()

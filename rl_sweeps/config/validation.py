@@ -1,11 +1,13 @@
 """From plain settings to a `RunConfig`, or to a message that names the field and the remedy."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from rl_sweeps.config.run import GROUPS, RunConfig
 from rl_sweeps.errors import UserError, suggestion
+
+Model = TypeVar("Model", bound=BaseModel)
 
 
 def field_names(settings: dict[str, Any]) -> set[str]:
@@ -22,15 +24,29 @@ def field_names(settings: dict[str, Any]) -> set[str]:
     return names
 
 
-def validated(settings: dict[str, Any]) -> RunConfig:
+def every_field_name() -> set[str]:
+    """Those of every option that has been imported."""
+    kinds = {group: next(iter(base.kinds())) for group, base in GROUPS.items()}
+    names = field_names({group: {"kind": kind} for group, kind in kinds.items()})
+    for group, base in GROUPS.items():
+        names |= {f"{group}.{name}" for option in base.family() for name in option.model_fields}
+    return names
+
+
+def checked(model: type[Model], settings: dict[str, Any], prefix: str = "") -> Model:
     try:
-        return RunConfig(**settings)
+        return model(**settings)
     except ValidationError as error:
-        messages = [explain(problem, field_names(settings)) for problem in error.errors()]
+        names = every_field_name() if model is RunConfig else set(model.model_fields)
+        messages = [prefix + _explain(problem, names) for problem in error.errors()]
         raise UserError("\n".join(dict.fromkeys(messages))) from error
 
 
-def explain(problem: Any, valid_names: set[str]) -> str:
+def validated(settings: dict[str, Any]) -> RunConfig:
+    return checked(RunConfig, settings)
+
+
+def _explain(problem: Any, valid_names: set[str]) -> str:
     key = ".".join(str(part) for part in problem["loc"][:2])
     if problem["type"] == "extra_forbidden":
         return f"Unknown field '{key}'. {suggestion(key, valid_names)}"

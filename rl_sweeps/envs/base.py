@@ -12,6 +12,14 @@ DEFAULT_TIME_LIMIT = 100_000  # for an env that has none, so that no evaluation 
 
 
 @dataclass(frozen=True)
+class Grid:
+    """How to draw an env whose states are the cells of a map, row by row."""
+
+    cells: tuple[str, ...]  # S is a start; H and G are cells in which nobody acts
+    moves: tuple[tuple[int, int], ...]  # each action's direction, as (right, down)
+
+
+@dataclass(frozen=True)
 class EnvSpec:
     """What a learner needs to know about an environment before it exists."""
 
@@ -21,6 +29,8 @@ class EnvSpec:
     actions: int
     max_episode_steps: int
     states: int | None = None  # how many there are, when observations are discrete
+    has_time_limit: bool = True  # false when `max_episode_steps` is only DEFAULT_TIME_LIMIT
+    grid: Grid | None = None
     has_model: bool = False  # whether the transition probabilities are published
     bounds: tuple[tuple[float, ...], tuple[float, ...]] | None = None  # when all are finite
     frame_stack: int = 1  # how many frames a network without memory sees by default

@@ -132,6 +132,7 @@ class ClassicEnvs(VectorEnv):
         for run, env in np.ndindex(seeds.shape):
             _reset(task, self.states[run, env], self.streams[run], env)
             _observe(task, self.states[run, env], self.observations[run, env])
+        self.step(np.zeros((0, 0), np.int64))  # Compile now, outside the training time.
 
     def step(self, actions: np.ndarray) -> Step:
         _step(*self._arguments, actions, *self._step)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from rl_sweeps.envs.base import Step, VectorEnv
-from rl_sweeps.kernels import kernel
+from rl_sweeps.kernels import kernel, lean_kernel
 from rl_sweeps.state import Stateful
 
 RECENT = 100  # episodes behind `train_return` in result.json
@@ -13,7 +13,7 @@ TALLY_SIZE = 4 + RECENT
 EPISODES, NEW_EPISODES, NEW_RETURN, NEW_LENGTH, FIRST_RECENT = range(5)
 
 
-@kernel
+@lean_kernel
 def count_episode(tally: np.ndarray, score: float, length: float) -> None:
     """Add a finished episode to one run's tally."""
     tally[FIRST_RECENT + int(tally[EPISODES]) % RECENT] = score

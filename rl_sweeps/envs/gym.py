@@ -7,8 +7,10 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.envs import toy_text
 
-from rl_sweeps.envs.base import DEFAULT_TIME_LIMIT, EnvSpec, Step, VectorEnv
+from rl_sweeps.envs.base import DEFAULT_TIME_LIMIT, EnvSpec, Grid, Step, VectorEnv
+from rl_sweeps.envs.finite import publishes_model
 from rl_sweeps.envs.spaces import encoding
 from rl_sweeps.errors import UserError, suggestion
 from rl_sweeps.seeding import uniform
@@ -40,7 +42,6 @@ def defining_modules(env_id: str) -> list[str]:
 
 def make_env(env_id: str, kwargs: dict[str, Any], limit: int | None, render: bool) -> gymnasium.Env:
     registration = _registration(env_id)
-    limit = limit or registration.max_episode_steps or DEFAULT_TIME_LIMIT
     if render:
         kwargs = kwargs | {"render_mode": "rgb_array"}
     try:
@@ -50,8 +51,17 @@ def make_env(env_id: str, kwargs: dict[str, Any], limit: int | None, render: boo
         raise UserError(f"Cannot make {env_id}. Check env.kwargs. {cause}") from error
 
 
+def _grid(env: Any) -> Grid | None:
+    if isinstance(env, toy_text.FrozenLakeEnv):
+        rows = tuple(row.tobytes().decode() for row in env.desc)
+        return Grid(rows, ((-1, 0), (0, 1), (1, 0), (0, -1)))
+    if isinstance(env, toy_text.CliffWalkingEnv):
+        return Grid((*["F" * 12] * 3, f"S{'H' * 10}G"), ((0, -1), (1, 0), (0, 1), (-1, 0)))
+    return None
+
+
 def describe_env(env: gymnasium.Env) -> EnvSpec:
-    assert env.spec is not None and env.spec.max_episode_steps is not None
+    assert env.spec is not None
     if not isinstance(env.action_space, gymnasium.spaces.Discrete):
         kind = "continuous" if isinstance(env.action_space, gymnasium.spaces.Box) else "compound"
         raise UserError(
@@ -60,7 +70,10 @@ def describe_env(env: gymnasium.Env) -> EnvSpec:
         )
     return EnvSpec(
         actions=int(env.action_space.n),
-        max_episode_steps=env.spec.max_episode_steps,
+        max_episode_steps=env.spec.max_episode_steps or DEFAULT_TIME_LIMIT,
+        has_time_limit=env.spec.max_episode_steps is not None,
+        has_model=publishes_model(env),
+        grid=_grid(env.unwrapped),
         **encoding(env.observation_space)[0],
     )
 
@@ -68,10 +81,10 @@ def describe_env(env: gymnasium.Env) -> EnvSpec:
 class GymEnvs(VectorEnv):
     """Every episode has its own seed, so that seed and the actions since are its checkpoint."""
 
-    def __init__(self, make: Callable[[], gymnasium.Env], seeds: np.ndarray) -> None:
+    def __init__(self, make: Callable[[], gymnasium.Env], spec: EnvSpec, seeds: np.ndarray) -> None:
         self._envs = {index: make() for index in np.ndindex(seeds.shape)}
         first = self._envs[0, 0]
-        spec = describe_env(first)
+        self._limit = spec.max_episode_steps
         self._encode = encoding(first.observation_space)[1]
         self._first_action = int(getattr(first.action_space, "start", 0))
         self._actions: dict[tuple[int, ...], list[int]] = {}
@@ -101,7 +114,7 @@ class GymEnvs(VectorEnv):
         seen, reward, over, cut, _ = self._envs[index].step(action + self._first_action)
         self._actions[index].append(action)
         self._see(index, seen, float(reward))
-        return float(reward), over, over or cut
+        return float(reward), over, over or cut or len(self._actions[index]) >= self._limit
 
     def step(self, actions: np.ndarray) -> Step:
         step = self._step

@@ -39,6 +39,8 @@ class Network(nn.Module):
             widths = [widths[1], *option.head_hidden]
         head = head or (DuelingHead if option.dueling else PlainHead)
         self.head = head(widths, spec.actions, atoms, layers)
+        with torch.no_grad():
+            self.output_shape = self.head.eval()(torch.zeros(shape[0], 1, widths[0])).shape[2:]
         self.to(hardware.device).train()
         if spec.flat_colours and option.built_in and hardware.device.type == "cpu":
             use_sparse_kernels(self, hardware.bf16)

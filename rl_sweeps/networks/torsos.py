@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from rl_sweeps.config.networks import FeedForwardOption
 from rl_sweeps.envs.base import EnvSpec
 from rl_sweeps.networks.layers import LayerFactory, Linear
 from rl_sweeps.networks.sparse.lanes import LANES
@@ -16,19 +17,19 @@ NATURE_MIN_SIDE = 36  # the Nature convolutions shrink anything smaller to nothi
 
 
 class Vector(nn.Module):
-    """Maps bounded observations to [-1, 1]: MountainCar's speed is otherwise all but invisible."""
+    """Brings entries to a common size: MountainCar's speed is otherwise all but invisible."""
 
-    def __init__(self, spec: EnvSpec, stack: int) -> None:
+    def __init__(self, spec: EnvSpec, stack: int, sizes: Sequence[float] | None) -> None:
         super().__init__()
-        self.width, self.bounded = stack * math.prod(spec.shape), spec.bounds is not None
-        if spec.bounds is not None:
-            low, high = torch.tensor(spec.bounds)
-            scale = 2 / torch.where(high > low, high - low, 2.0)
-            self.scale = nn.Buffer(scale, persistent=False)
-            self.offset = nn.Buffer(-scale * (high + low) / 2, persistent=False)
+        bounds = ([-size for size in sizes], sizes) if sizes else spec.bounds
+        low, high = torch.tensor(bounds or ([-1.0], [1.0]))
+        self.width = stack * math.prod(spec.shape)
+        self.scale = nn.Buffer(2 / torch.where(high > low, high - low, 2.0), persistent=False)
+        self.offset = nn.Buffer(-self.scale * (high + low) / 2, persistent=False)
+        self.rescales = bounds is not None
 
     def forward(self, observations: Tensor) -> Tensor:
-        if self.bounded:
+        if self.rescales:
             observations = (observations * self.scale).add_(self.offset)
         return observations.flatten(2)
 
@@ -86,12 +87,12 @@ def use_sparse_kernels(network: nn.Module, bf16: bool) -> None:
                     layer.skips_zeros = inputs == encoder.width and outputs % LANES == 0
 
 
-def default_torso(
-    spec: EnvSpec, stack: int, widths: Sequence[int], layers: LayerFactory
-) -> nn.Module:
+def default_torso(option: FeedForwardOption, spec: EnvSpec, layers: LayerFactory) -> nn.Module:
     encoder: Vector | OneHot | Convolutions
     if spec.states is not None:
-        encoder = OneHot(spec.states, stack)
+        encoder = OneHot(spec.states, option.stack(spec))
+    elif spec.observation == "image":
+        encoder = Convolutions(spec, option.stack(spec))
     else:
-        encoder = Convolutions(spec, stack) if spec.observation == "image" else Vector(spec, stack)
-    return nn.Sequential(encoder, layers.dense([encoder.width, *widths]))
+        encoder = Vector(spec, option.stack(spec), option.input_scale)
+    return nn.Sequential(encoder, layers.dense([encoder.width, *option.widths(spec)[:-1]]))

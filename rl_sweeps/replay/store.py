@@ -57,7 +57,7 @@ class Store(Stateful):
         # One last row stays blank: it pads the stacks at the start of an episode.
         shape = (runs * self._slots + 1, *spec.shape)
         self._frames = zeros(shape, spec.dtype, home_of_frames(shape, spec.dtype, device))
-        self._write_frames(CURRENT, first)
+        self.restart(np.zeros((runs, envs), bool), first)
 
     @property
     def envs(self) -> int:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 
+MANIFEST = "sweep.json"  # beside the run folders
 CONFIG = "config.yaml"
 METRICS = "metrics.jsonl"
 RESULT = "result.json"
@@ -107,18 +108,27 @@ class RunFolder:
             raise UserError(f"{self / RESULT} comes from a newer rl_sweeps: upgrade to read it.")
         return result
 
+    def is_finished(self) -> bool:
+        return (self.result() or {}).get("status") == "finished"
+
     def lock(self) -> FileLock:
         """Held by the one process that may write here, and released by its death."""
         return FileLock(self / ".lock")
 
     def is_running(self) -> bool:
-        if not (self / PROGRESS).exists():
+        return is_held(self.lock())
+
+
+def is_held(lock: FileLock) -> bool:
+    if not Path(lock.lock_file).exists():
+        return False
+    try:
+        with lock.acquire(blocking=False):
             return False
-        try:
-            with self.lock().acquire(blocking=False):
-                return False
-        except Timeout:
-            return True
+    except Timeout:
+        return True
+    except PermissionError:  # someone else's folder, or a read-only copy
+        return False
 
 
 def find_runs(path: Path) -> list[RunFolder]:

@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - override /buffer: none
+  - override /exploration: none
+
+algo:
+  kind: a3c

@@ -1,0 +1,2 @@
+kind: dqn
+double: true

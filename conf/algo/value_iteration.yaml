@@ -1,0 +1,9 @@
+# @package _global_
+defaults:
+  - override /env: frozen_lake_4x4
+  - override /network: table
+  - override /buffer: none
+  - override /exploration: none
+
+algo:
+  kind: value_iteration

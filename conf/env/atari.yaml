@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - override /recipe: atari
+
+env:
+  # Any ALE game: add env.game=NAME.
+  kind: atari

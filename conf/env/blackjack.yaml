@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - override /recipe: blackjack
+
+env:
+  kind: gym
+  id: Blackjack-v1

@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - override /recipe: cartpole
+
+env:
+  kind: classic
+  id: CartPole-v1

@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - override /recipe: mountain_car
+
+env:
+  kind: classic
+  id: MountainCar-v0

@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - override /recipe: atari
+
+env:
+  kind: atari
+  game: pong

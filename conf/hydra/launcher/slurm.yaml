@@ -1,0 +1,2 @@
+# Fields: docs/clusters.md. Set them as hydra.launcher.partition=gpu, or here.
+kind: slurm

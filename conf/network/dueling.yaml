@@ -1,0 +1,2 @@
+kind: feed_forward
+dueling: true

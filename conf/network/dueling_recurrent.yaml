@@ -1,0 +1,2 @@
+kind: recurrent
+dueling: true

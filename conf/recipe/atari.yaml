@@ -1,0 +1,39 @@
+# The default for every ALE game. docs/results.md says how it was chosen.
+all:
+  algo:
+    clip_rewards: true
+  eval:
+    # A purely greedy agent can idle until the time limit.
+    epsilon: 0.001
+
+deep_q:
+  steps: 10_000_000
+  num_envs: 16
+  algo:
+    lr: 2.5e-4
+    optimizer_eps: 1.5e-4
+    loss: mse
+    max_grad_norm: 10
+    batch_size: 64
+    steps_per_update: 16
+    learning_starts: 20_000
+    target_sync_steps: 4000
+  buffer:
+    capacity: 1_000_000
+  exploration:
+    end: 0.01
+    decay_steps: 250_000
+    start_temperature: 0.1
+    end_temperature: 0.002
+
+policy_gradient:
+  steps: 10_000_000
+  num_envs: 16
+  algo:
+    lr: 5.0e-4
+    optimizer_eps: 1.0e-5
+    max_grad_norm: 0.5
+    value_weight: 0.25
+reinforce:
+  algo:
+    episodes_per_update: 4

@@ -1,0 +1,9 @@
+# @package _global_
+defaults:
+  - override /network: dueling
+  - override /buffer: per
+  - override /exploration: noisy
+  - override /algo: double_dqn
+
+buffer:
+  n_step: 3

@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - override /network: recurrent
+  - override /algo: double_dqn

@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - override /network: dueling
+  - override /algo: double_dqn

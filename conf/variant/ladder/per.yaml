@@ -1,0 +1,5 @@
+# @package _global_
+defaults:
+  - override /network: dueling
+  - override /buffer: per
+  - override /algo: double_dqn

@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - override /exploration: noisy
+  - override /algo: dqn

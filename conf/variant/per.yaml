@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - override /buffer: per
+  - override /algo: dqn

@@ -1,0 +1,132 @@
+"""The `algo` group's planners and tabular learners."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import Field
+
+from rl_sweeps.config.algos import AlgoOption
+from rl_sweeps.errors import UserError
+
+if TYPE_CHECKING:
+    from rl_sweeps.config.run import RunConfig
+    from rl_sweeps.envs.base import EnvSpec
+    from rl_sweeps.runs.trainer import Policy, Trainer
+
+MAX_TABLE_ENTRIES = 50_000_000
+NEURAL_ONLY = ("steps", "num_envs", "precision", "capture", "device", "eval.epsilon")
+
+
+class TableAlgoOption(AlgoOption):
+    def needs(self) -> dict[str, str]:
+        return {
+            "discrete states": f"{self.name} needs discrete states: try env=frozen_lake_4x4",
+            "table": f"{self.name} keeps its values in a table: choose network=table",
+        }
+
+    def check(self, config: "RunConfig", spec: "EnvSpec") -> None:
+        if (entries := (spec.states or 0) * spec.actions) > MAX_TABLE_ENTRIES:
+            raise UserError(
+                f"A table for this env would have {entries:,} entries, and the limit "
+                f"is {MAX_TABLE_ENTRIES:,}. Use fewer states."
+            )
+
+    def memory_bytes(self, config: "RunConfig", spec: "EnvSpec") -> int:
+        episode = 32 * spec.max_episode_steps
+        return 32 * (spec.states or 0) * spec.actions + 72 * config.replay_slots + episode
+
+    def max_pack(self, config: "RunConfig", spec: "EnvSpec") -> int:
+        return 16 if config.env.packable() else 1
+
+    def load_policy(self, config: "RunConfig", path: Path) -> "Policy":
+        from rl_sweeps.tabular.table_trainer import TablePolicy
+
+        return TablePolicy(path)
+
+
+class PlannerOption(TableAlgoOption):
+    FAMILY = "planning"
+    UNUSED = (*NEURAL_ONLY, "episodes", "eval.every_steps", "log.rows")
+
+    max_iterations: int = Field(1_000_000, ge=1)
+    """Planning that has not converged by then stops with a message."""
+
+    def needs(self) -> dict[str, str]:
+        reason = f"{self.name} plans over the env's model, and this env publishes none"
+        return super().needs() | {"model": f"{reason}: choose a learner, such as q_learning"}
+
+    def build(self, config: "RunConfig", seeds: Sequence[int], threads: int) -> "Trainer":
+        from rl_sweeps.tabular.planner import Planner
+
+        return Planner(config, seeds)
+
+
+class ValueIterationOption(PlannerOption):
+    KIND = "value_iteration"
+
+    threshold: float = Field(1e-10, gt=0)
+    """Stop when a sweep changes no value by more than this."""
+
+
+class PolicyIterationOption(PlannerOption):
+    KIND = "policy_iteration"
+
+
+class TabularLearnerOption(TableAlgoOption):
+    FAMILY = "tabular"
+    UNUSED = (*NEURAL_ONLY, "exploration.decay_steps", "buffer.beta_steps")
+
+    def provides(self) -> set[str]:
+        return {"action values"}
+
+    def needs(self) -> dict[str, str]:
+        rules = "choose exploration=epsilon_greedy or boltzmann"
+        return super().needs() | {
+            "exploration": f"{self.name} has to explore: {rules}",
+            "compiled exploration": f"a table has no layers for noise, and runs only its own compiled rules: {rules}",
+            "compiled buffer": "a table replays through buffer=uniform or buffer=per only",
+        }
+
+    def check(self, config: "RunConfig", spec: "EnvSpec") -> None:
+        super().check(config, spec)
+        if config.episodes is None:
+            raise UserError(f"{self.name} needs a budget: set episodes=N.")
+
+    def build(self, config: "RunConfig", seeds: Sequence[int], threads: int) -> "Trainer":
+        from rl_sweeps.tabular.learner import TabularLearner
+
+        return TabularLearner(config, seeds)
+
+
+class MonteCarloOption(TabularLearnerOption):
+    KIND = "monte_carlo"
+
+    visits: Literal["first", "every"] = "first"
+    """Which visits of an episode to a state and action join its average return."""
+
+
+class TemporalDifferenceOption(TabularLearnerOption):
+    lr: float = Field(0.7, gt=0, le=1)
+    """The first step size, alpha."""
+    final_lr: float = Field(0.01, gt=0, le=1)
+    """Alpha in the last episode."""
+    lr_schedule: Literal["linear", "exponential"] = "linear"
+    """The shape of alpha's decay."""
+
+    def provides(self) -> set[str]:
+        return super().provides() | {"n-step targets"}
+
+
+class SarsaOption(TemporalDifferenceOption):
+    KIND = "sarsa"
+
+
+class QLearningOption(TemporalDifferenceOption):
+    KIND = "q_learning"
+
+    batch_size: int = Field(4, ge=1, le=65_536)
+    """With a replay buffer, the steps replayed after each real one."""
+
+    def provides(self) -> set[str]:
+        return super().provides() | {"off-policy updates"}

@@ -1,0 +1,126 @@
+"""Finite MDPs whose model is published: the model as arrays, and envs that sample from it."""
+
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+
+from rl_sweeps.envs.base import Step, VectorEnv
+from rl_sweeps.kernels import lean_kernel
+from rl_sweeps.seeding import uniform
+
+PROBE_STEPS = 300
+TRANSPARENT_WRAPPERS = (gymnasium.wrappers.TimeLimit, gymnasium.wrappers.OrderEnforcing)
+
+
+class Model(NamedTuple):
+    """The outcomes of pair `state * actions + action` are `offsets[pair]` to `offsets[pair + 1]`."""
+
+    actions: int
+    offsets: np.ndarray
+    probabilities: np.ndarray
+    cumulative: np.ndarray  # within each pair
+    successors: np.ndarray
+    rewards: np.ndarray
+    terminal: np.ndarray
+    start: np.ndarray  # the probability of starting in each state
+    start_states: np.ndarray  # those where it is positive
+    start_cumulative: np.ndarray
+
+
+def publishes_model(env: gymnasium.Env) -> bool:
+    """Whether the env has toy-text's `P` and `initial_state_distrib`, and really follows them."""
+    inner: Any = env
+    while isinstance(inner, TRANSPARENT_WRAPPERS):
+        inner = inner.env
+    spaces = (env.observation_space, env.action_space)
+    if not (
+        inner is env.unwrapped
+        and all(isinstance(space, gymnasium.spaces.Discrete) and not space.start for space in spaces)
+        and hasattr(inner, "P")
+        and hasattr(inner, "initial_state_distrib")
+        and not getattr(inner, "fickle_passenger", False)  # Taxi does this outside its model.
+    ):
+        return False
+    state = env.reset(seed=0)[0]
+    for action in np.random.default_rng(0).integers(inner.action_space.n, size=PROBE_STEPS).tolist():
+        reached, reward, terminated, truncated, _ = env.step(action)
+        if (reached, reward, terminated) not in [tuple(each[1:]) for each in inner.P[state][action]]:
+            return False
+        state = env.reset()[0] if terminated or truncated else reached
+    return True
+
+
+def read_model(env: gymnasium.Env) -> Model:
+    inner: Any = env.unwrapped
+    states, actions = int(inner.observation_space.n), int(inner.action_space.n)
+    pairs = [
+        [outcome for outcome in inner.P[state][action] if outcome[0] > 0]
+        for state in range(states)
+        for action in range(actions)
+    ]
+    counts = [len(outcomes) for outcomes in pairs]
+    offsets = np.cumsum([0, *counts])
+    chances, successors, rewards, terminal = np.array([o for p in pairs for o in p], float).T.copy()
+    totals = np.cumsum(chances)
+    cumulative = totals - np.repeat((totals - chances)[offsets[:-1]], counts)
+    start = np.asarray(inner.initial_state_distrib, float)
+    outcomes = chances, cumulative, successors.astype(np.int64), rewards, terminal.astype(bool)
+    return Model(actions, offsets, *outcomes, start, np.flatnonzero(start), start[start > 0].cumsum())
+
+
+@lean_kernel
+def draw_start(model: Model, streams: np.ndarray, stream: int) -> int:
+    draw, low, high = uniform(streams, stream), 0, len(model.start_states) - 1
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if model.start_cumulative[middle] <= draw else (low, middle)
+    return model.start_states[low]
+
+
+@lean_kernel
+def draw_step(
+    model: Model, state: int, action: int, streams: np.ndarray, stream: int
+) -> tuple[int, float, bool]:
+    """The next state, the reward and whether the episode terminated."""
+    pair, draw = np.uint64(state * model.actions + action), uniform(streams, stream)
+    first, last = np.uint64(model.offsets[pair]), np.uint64(model.offsets[pair + np.uint64(1)] - 1)
+    outcome = first
+    for index in range(first, last):  # Counting has no branch to mispredict.
+        outcome += np.uint64(model.cumulative[index] <= draw)
+    return model.successors[outcome], model.rewards[outcome], model.terminal[outcome]
+
+
+@lean_kernel
+def _step(
+    model: Model,
+    limit: int,
+    ages: np.ndarray,
+    streams: np.ndarray,
+    actions: np.ndarray,
+    step: Step,
+) -> None:
+    for run, env in np.ndindex(actions.shape):
+        state = step.observations[run, env]
+        state, reward, over = draw_step(model, state, actions[run, env], streams[run], env)
+        ages[run, env] += 1
+        step.reached[run, env], step.rewards[run, env] = state, reward
+        step.terminated[run, env], step.ended[run, env] = over, over or ages[run, env] >= limit
+        if step.ended[run, env]:
+            state, ages[run, env] = draw_start(model, streams[run], env), 0
+        step.observations[run, env] = state
+
+
+class FiniteEnvs(VectorEnv):
+    def __init__(self, model: Model, limit: int, seeds: np.ndarray) -> None:
+        self._model, self._limit = model, limit
+        self.streams = seeds.copy()
+        self.ages = np.zeros(seeds.shape, np.int64)
+        self.observations = np.zeros(seeds.shape, np.int64)
+        self._step = Step.around(self.observations)
+        for run, env in np.ndindex(seeds.shape):
+            self.observations[run, env] = draw_start(model, self.streams[run], env)
+
+    def step(self, actions: np.ndarray) -> Step:
+        _step(self._model, self._limit, self.ages, self.streams, actions, self._step)
+        return self._step

@@ -1,0 +1,114 @@
+"""Which runs share a process, and what each process needs."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from rl_sweeps.config.run import RunConfig
+from rl_sweeps.errors import UserError
+from rl_sweeps.sweeps.machine import Machine, gigabytes
+from rl_sweeps.sweeps.plan import Run
+
+PROCESS_BYTES = 700_000_000  # Python, its libraries and W&B's service
+CUDA_BYTES = 2_000_000_000  # a CUDA context's share of the host, and at most of the GPU
+GPU_SHARE = 0.8
+
+
+@dataclass(frozen=True)
+class Pack:
+    """Seeds of one config, in one process. It is plain data, so that it can travel to a node."""
+
+    folders: tuple[Path, ...]
+    run_bytes: int
+    threaded: bool  # whether more cores make it faster
+    cores: int
+    device: str
+
+    @property
+    def data_bytes(self) -> int:
+        return self.run_bytes * len(self.folders)
+
+    def fits_gpu(self, gpu_bytes: int) -> bool:
+        return self.data_bytes + CUDA_BYTES < GPU_SHARE * gpu_bytes
+
+    def host_bytes(self, gpu_bytes: int | None = None) -> int:
+        """Replay lives on the GPU if there is one that it fits."""
+        if gpu_bytes is None:
+            return PROCESS_BYTES * (1 if self.threaded else self.cores) + self.data_bytes
+        return PROCESS_BYTES + CUDA_BYTES + self.data_bytes * (not self.fits_gpu(gpu_bytes))
+
+    def singles(self) -> list["Pack"]:
+        return [replace(self, folders=(folder,)) for folder in self.folders]
+
+
+def run_bytes(config: RunConfig) -> int:
+    return config.algo.memory_bytes(config, config.spec)
+
+
+def make_packs(runs: list[Run], processes: int, memory: float) -> list[Pack]:
+    """As few packs as keep so many processes busy and fit the memory, the costliest first."""
+    by_config: dict[int, list[Run]] = {}
+    for run in runs:
+        by_config.setdefault(id(run.config), []).append(run)
+    packs = []
+    for seeds in sorted(by_config.values(), key=lambda seeds: -_cost(seeds[0].config)):
+        config = seeds[0].config
+        size = run_bytes(config)
+        most = max(1, int(min(config.algo.max_pack(config, config.spec), memory / processes / (size + 1))))
+        count = min(len(seeds), max(-(-len(seeds) // most), -(-processes // len(by_config))))
+        threaded = config.spec.observation == "image" and config.algo.processes() == 1
+        device = config.device if config.algo.USES_GPU else "cpu"
+        for index in range(count):
+            folders = tuple(run.folder.path.absolute() for run in seeds[index::count])
+            packs.append(Pack(folders, size, threaded, config.algo.processes(), device))
+    return packs
+
+
+def _cost(config: RunConfig) -> float:
+    """Only the order matters: a long run that starts last leaves the other cores idle."""
+    recurrent = hasattr(config.network, "sequence_length")
+    return config.budget * (5 if recurrent else 1) * (100 if config.spec.observation == "image" else 1)
+
+
+def usable_gpus(pack: Pack, machine: Machine) -> list[str]:
+    names = [] if pack.device == "cpu" else list(machine.gpus)
+    if pack.device.startswith("cuda:"):
+        names = names[int(pack.device[5:]) :][:1]
+    if pack.device.startswith("cuda") and not names:
+        raise UserError(
+            f"device={pack.device} needs a GPU that is not here: PyTorch sees {len(machine.gpus)}. "
+            "Choose device=auto or device=cpu, or check the driver and your build of torch."
+        )
+    return names
+
+
+def check_fits(pack: Pack, available: float, gpu_bytes: int | None, remedy: str) -> None:
+    if (needed := pack.host_bytes(gpu_bytes)) > available:
+        raise UserError(
+            f"{pack.folders[0].name} needs {gigabytes(needed)} of memory, and there is "
+            f"{gigabytes(available)}. Lower buffer.capacity (or the sizes of the batch and the "
+            f"network), or {remedy}."
+        )
+
+
+def fit_to_machine(packs: list[Pack], machine: Machine, runs_per_gpu: int, total: int) -> list[Pack]:
+    """Give threaded packs their share of the cores, and refuse any that cannot run here.
+
+    The share follows from the sweep's `total` runs, not from what is left of it, so that a
+    relaunch gives a run the same threads and therefore the same rounding.
+    """
+    fitted = []
+    for pack in packs:
+        gpus = usable_gpus(pack, machine)
+        gpu_bytes = min((machine.gpus[name] for name in gpus), default=None)
+        check_fits(pack, machine.memory, gpu_bytes, "use a larger machine")
+        at_once = min(total, machine.memory // pack.host_bytes(gpu_bytes))
+        if gpu_bytes:
+            at_once = min(at_once, len(gpus) * sharers(pack, gpu_bytes, runs_per_gpu))
+        cores = max(1, machine.cores // at_once) if pack.threaded else pack.cores
+        fitted.append(replace(pack, cores=cores))
+    return fitted
+
+
+def sharers(pack: Pack, gpu_bytes: int, runs_per_gpu: int) -> int:
+    """How many such packs one GPU takes."""
+    return max(1, min(runs_per_gpu, int(GPU_SHARE * gpu_bytes / (pack.data_bytes + CUDA_BYTES))))
