@@ -38,7 +38,9 @@ def _launch(overrides: tuple[str, ...], config_dir: Place | None, *, multirun: b
     from rl_sweeps.sweeps.launch import launch
     from rl_sweeps.sweeps.plan import make_plan
 
-    plan = make_plan(expand(overrides, multirun=multirun, config_dir=Path(config_dir) if config_dir else None))
+    plan = make_plan(
+        expand(overrides, multirun=multirun, config_dir=Path(config_dir) if config_dir else None)
+    )
     if len(plan.runs) > 1 and not multirun:
         raise UserError(f"These overrides give {len(plan.runs)} runs. Call sweep() for that.")
     outcomes = launch(plan, shlex.join(["-m"] * multirun + list(overrides))) or []
@@ -48,7 +50,7 @@ def _launch(overrides: tuple[str, ...], config_dir: Place | None, *, multirun: b
 
 
 def load_sweep(*paths: Place, curves: bool = False) -> "pandas.DataFrame":
-    """A row for each run, with its dotted settings and its result; or for each row of its curves."""
+    """A row for each run, with its settings and result; or one for each row of its curves."""
     import warnings
 
     import pandas
@@ -69,7 +71,9 @@ def load_sweep(*paths: Place, curves: bool = False) -> "pandas.DataFrame":
         frames = [pandas.DataFrame(run.curves).assign(**names) for names, run in runs]
         return pandas.concat(frames, ignore_index=True)
     settings = pandas.json_normalize([run.settings for _, run in runs], max_level=1)
-    results = pandas.DataFrame([names | run.result | {"path": run.folder.path} for names, run in runs])
+    results = pandas.DataFrame(
+        [names | run.result | {"path": run.folder.path} for names, run in runs]
+    )
     return results.join(settings[settings.columns.difference(results.columns, sort=False)])
 
 

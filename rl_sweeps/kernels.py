@@ -14,6 +14,7 @@ import platformdirs
 from rl_sweeps.sources import digest, kernel_sources
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+numba_settings: Any = numba.config
 
 
 @cache
@@ -23,7 +24,7 @@ def _cache_folder() -> str:
     It is named after all the kernels' source: numba notices an edit only in a kernel's own file,
     and would go on running an old copy of a kernel that it calls from another.
     """
-    homes = [numba.config.CACHE_DIR, platformdirs.user_cache_dir()]
+    homes = [numba_settings.CACHE_DIR, platformdirs.user_cache_dir()]
     homes.append(f"{tempfile.gettempdir()}/cache-{os.getuid()}")
     for home in filter(None, homes):
         with suppress(OSError):
@@ -37,12 +38,12 @@ def _cache_folder() -> str:
 
 
 def kernel(function: Function, **options: Any) -> Function:
-    folder, theirs = _cache_folder(), numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = folder
+    folder, theirs = _cache_folder(), numba_settings.CACHE_DIR
+    numba_settings.CACHE_DIR = folder
     try:
         return cast(Function, numba.njit(cache=True, error_model="numpy", **options)(function))
     finally:
-        numba.config.CACHE_DIR = theirs
+        numba_settings.CACHE_DIR = theirs
 
 
 def lean_kernel(function: Function) -> Function:

@@ -41,7 +41,9 @@ def shown(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
 
 
-def varying_settings(all_settings: Sequence[Settings], places: Sequence[Any]) -> list[dict[str, str]]:
+def varying_settings(
+    all_settings: Sequence[Settings], places: Sequence[Any]
+) -> list[dict[str, str]]:
     """For each config, its values of the fields that differ among like configs in its place.
 
     Configs are alike for a field when they have the same recipe, and the same kinds of algo and of
@@ -50,7 +52,7 @@ def varying_settings(all_settings: Sequence[Settings], places: Sequence[Any]) ->
     entries = []
     for settings, place in zip(all_settings, places, strict=True):
         peers = place, settings["algo"]["kind"], settings.get("recipe")
-        entry = {"recipe": (peers[:2], shown(settings.get("recipe")))}
+        entry: dict[str, Any] = {"recipe": (peers[:2], shown(settings.get("recipe")))}
         entry |= {key: (peers, shown(settings.get(key))) for key in TOP_LEVEL}
         for group in METHOD_GROUPS:
             for name, value in settings[group].items():
@@ -61,8 +63,8 @@ def varying_settings(all_settings: Sequence[Settings], places: Sequence[Any]) ->
         entries.append(entry)
     seen = defaultdict(set)
     for entry in entries:
-        for key, (peers, text) in entry.items():
-            seen[key, peers].add(text)
+        for key, (alike, text) in entry.items():
+            seen[key, alike].add(text)
     return [{k: text for k, (peers, text) in e.items() if len(seen[k, peers]) > 1} for e in entries]
 
 

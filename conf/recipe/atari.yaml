@@ -10,19 +10,19 @@ deep_q:
   steps: 10_000_000
   num_envs: 16
   algo:
-    lr: 2.5e-4
+    lr: 4.0e-4
     optimizer_eps: 1.5e-4
     loss: mse
     max_grad_norm: 10
     batch_size: 64
     steps_per_update: 16
-    learning_starts: 20_000
-    target_sync_steps: 4000
+    learning_starts: 10_000
+    target_sync_steps: 2000
   buffer:
     capacity: 1_000_000
   exploration:
     end: 0.01
-    decay_steps: 250_000
+    decay_steps: 100_000
     start_temperature: 0.1
     end_temperature: 0.002
 

@@ -23,7 +23,9 @@ from rl_sweeps.seeding import derive_seeds
 class Worker(A2CTrainer):
     """It acts and differentiates with its own copy of the weights, and descends on the shared."""
 
-    def __init__(self, config: RunConfig, seed: int, flat: Tensor, moments: dict[str, Tensor]) -> None:
+    def __init__(
+        self, config: RunConfig, seed: int, flat: Tensor, moments: dict[str, Tensor]
+    ) -> None:
         super().__init__(config, [seed], threads=1)
         self._shared = self.brain.new_weights()
         self._shared.adopt(flat)
@@ -77,10 +79,13 @@ class A3CTrainer(PolicyTrainer):
         self._pipes: list[Connection] = []
 
     def _start_workers(self) -> None:
-        """After any checkpoint is loaded. Workers begin new episodes, with seeds not used before."""
+        """After any checkpoint is loaded. Workers begin new episodes, with fresh seeds."""
         count, context = self._algo.workers, torch.multiprocessing.get_context("spawn")
         share = {"num_envs": self._config.num_envs // count, "steps": -(-self.budget // count)}
-        config, flat = self._config.model_copy(update=share), self.brain.weights.flat.share_memory_()
+        config, flat = (
+            self._config.model_copy(update=share),
+            self.brain.weights.flat.share_memory_(),
+        )
         moments = {
             name: value.share_memory_()
             for name, value in vars(self.optimizer).items()

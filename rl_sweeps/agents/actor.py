@@ -29,7 +29,9 @@ class Actor(Stateful):
         spec, device = config.spec, hardware.device
         shape = (len(streams.generators), envs)
         self._network, self._choose = network, choose
-        self._frames = torch.zeros(*shape, *spec.shape, dtype=getattr(torch, spec.dtype), device=device)
+        self._frames = torch.zeros(
+            *shape, *spec.shape, dtype=getattr(torch, spec.dtype), device=device
+        )
         self._continues = torch.zeros(shape, dtype=torch.bool, device=device)
         self._actions = torch.zeros(shape, dtype=torch.int64, device=device)
         self._outputs = torch.zeros(*shape, *network.output_shape, device=device)

@@ -65,7 +65,8 @@ class QBrain(Brain):
         config = self._config
         assert isinstance(config.algo, QOption)
         self.loss = config.algo.build_loss()
-        self.explorer = config.exploration.build(ExplorerContext(self.streams, config.budget))
+        context = ExplorerContext(self.streams, config.budget, config.spec.actions)
+        self.explorer = config.exploration.build(context)
 
     def _network(self, initial: Streams) -> Network:
         config, layers = self._config, LayerFactory(initial, self.explorer.linear)

@@ -29,7 +29,11 @@ def generalised_advantages(
 
 
 def policy_gradient_terms(
-    outputs: Tensor, actions: Tensor, advantages: Tensor, returns: Tensor, algo: PolicyGradientOption
+    outputs: Tensor,
+    actions: Tensor,
+    advantages: Tensor,
+    returns: Tensor,
+    algo: PolicyGradientOption,
 ) -> Tensor:
     """For each step: the whole loss, the critic's squared error and the policy's entropy.
 

@@ -30,7 +30,9 @@ class QTrainer(NeuralTrainer):
         assert isinstance(config.buffer, ReplayOption)
         algo, streams, device = self._algo, self.brain.streams, self._hardware.device
         history = config.layers.history(config.spec)
-        rules = Rules(config.buffer.n_step, algo.gamma, history, 1.0 if algo.clip_rewards else math.inf)
+        rules = Rules(
+            config.buffer.n_step, algo.gamma, history, 1.0 if algo.clip_rewards else math.inf
+        )
         self.store = Store(config.spec, self.envs.observations, config.replay_slots, rules, device)
         self._reader = build_reader(config, self.store, algo.batch_size, device)
         context = SamplerContext(self.store, streams, self._reader.items, self.budget)
@@ -82,7 +84,10 @@ class QTrainer(NeuralTrainer):
         slots, importance = self.sampler.sample()
         batch = self._reader.read(slots)
         with torch.no_grad():
-            ahead = {net: batch.ahead(net) for net in dict.fromkeys((self.target.network, self._selector))}
+            ahead = {
+                net: batch.ahead(net)
+                for net in dict.fromkeys((self.target.network, self._selector))
+            }
             best = loss.values(ahead[self._selector]).argmax(-1)
             following = of_action(ahead[self.target.network], best)
         taken = of_action(batch.now(online.network), batch.actions)

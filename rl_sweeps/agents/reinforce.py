@@ -48,7 +48,7 @@ class ReinforceTrainer(PolicyTrainer):
             self.moves[0, lengths, self._envs] = moves.T
             lengths += 1
             self.progress += len(lengths)
-            for env in np.flatnonzero(step.ended[0]):
+            for env in np.flatnonzero(step.ended[0]).tolist():
                 self._pool_episode(env, lengths[env])
                 lengths[env] = 0
                 if self.pooled_episodes == self._algo.episodes_per_update:
@@ -65,7 +65,9 @@ class ReinforceTrainer(PolicyTrainer):
             memory = None if memory is None else memory.detach()
             targets, actions = self._sequence(returns[times]), self._sequence(moves[times, ACTION])
             advantages = targets - outputs[..., -1, 0].detach() if algo.baseline else targets
-            terms = policy_gradient_terms(outputs, actions.long(), advantages, targets, algo).sum((2, 3))
+            terms = policy_gradient_terms(outputs, actions.long(), advantages, targets, algo).sum(
+                (2, 3)
+            )
             gradients = weights.differentiate(terms[:, 0], torch.ones_like(terms[:, 0]))
             torch._foreach_add_(self._gradient_views, gradients)
             self.terms += terms.detach()
@@ -88,7 +90,10 @@ class ReinforceTrainer(PolicyTrainer):
 
     def state_dict(self, run: int) -> State:
         used = self._stack + int(self.lengths.max()) if self.progress else None
-        return super().state_dict(run) | {"frames": self.frames[:, :used], "moves": self.moves[:, :used]}
+        return super().state_dict(run) | {
+            "frames": self.frames[:, :used],
+            "moves": self.moves[:, :used],
+        }
 
     def resumed(self) -> bool:
         self.lengths[self.envs.restarted()] = 0

@@ -105,7 +105,9 @@ class _Recorder(TorchDispatchMode):
             self.kernels.append(partial(outputs[0].copy_, args[0]))
         elif (writer := _writing_overload(op)) and None not in outputs:
             names = [argument.name for argument in writer._schema.arguments if argument.is_out]
-            self.kernels.append(_bound(writer, args, kwargs | dict(zip(names, outputs, strict=True))))
+            self.kernels.append(
+                _bound(writer, args, kwargs | dict(zip(names, outputs, strict=True)))
+            )
         else:
             self.kernels.append(partial(_run_and_copy, partial(op, *args, **kwargs), outputs))
         return result

@@ -73,7 +73,9 @@ class CentredRMSProp(Optimizer):
         self.mean.lerp_(gradient, 1 - self.DECAY)
         self.mean_square.mul_(self.DECAY).addcmul_(gradient, gradient, value=1 - self.DECAY)
         variance = self.mean_square.addcmul(self.mean, self.mean, value=-1).clamp_min_(0)
-        flat.addcdiv_(gradient.mul_(self._lr), variance.add_(self._algo.optimizer_eps).sqrt_(), value=-1)
+        flat.addcdiv_(
+            gradient.mul_(self._lr), variance.add_(self._algo.optimizer_eps).sqrt_(), value=-1
+        )
 
 
 def build_optimizer(weights: Weights, algo: NeuralOption) -> Optimizer:

@@ -23,7 +23,7 @@ class AlgoOption(Option):
     USES_GPU: ClassVar[bool] = False
     UNUSED: ClassVar[tuple[str, ...]] = ()  # settings in other groups that this algo never reads
 
-    gamma: float = Field(0.99, ge=0, le=1)
+    gamma: float = Field(default=0.99, ge=0, le=1)
     """The discount."""
 
     @abstractmethod
@@ -52,17 +52,17 @@ class AlgoOption(Option):
 
 class NeuralOption(AlgoOption):
     USES_GPU = True
-    UNUSED = ("episodes",)
+    UNUSED: ClassVar[tuple[str, ...]] = ("episodes",)
 
-    lr: float = Field(2.5e-4, gt=0)
+    lr: float = Field(default=2.5e-4, gt=0)
     """The learning rate."""
-    final_lr_fraction: float = Field(1.0, ge=0, le=1)
+    final_lr_fraction: float = Field(default=1.0, ge=0, le=1)
     """The rate falls linearly to this share of `lr` at the last step."""
     optimizer: Literal["adam", "rmsprop"] = "adam"
     """`rmsprop` is the Nature DQN's: centred, decay 0.95, epsilon inside the root."""
-    optimizer_eps: float = Field(1e-8, gt=0)
+    optimizer_eps: float = Field(default=1e-8, gt=0)
     """The optimiser's epsilon."""
-    max_grad_norm: float | None = Field(None, gt=0)
+    max_grad_norm: float | None = Field(default=None, gt=0)
     """Clip each run's gradient to this norm."""
     clip_rewards: bool = False
     """Learn from rewards clipped to [-1, 1]. Reported scores are always raw."""
@@ -109,13 +109,13 @@ class QOption(NeuralOption):
 
     double: bool = False
     """The online network selects the action that the target network values."""
-    batch_size: int = Field(32, ge=1, le=65_536)
+    batch_size: int = Field(default=32, ge=1, le=65_536)
     """Steps in each update."""
-    steps_per_update: int = Field(4, ge=1)
+    steps_per_update: int = Field(default=4, ge=1)
     """Agent steps between updates, whatever `num_envs` is."""
-    learning_starts: int = Field(1000, ge=0)
+    learning_starts: int = Field(default=1000, ge=0)
     """Agent steps before the first update."""
-    target_sync_steps: int = Field(1000, ge=1)
+    target_sync_steps: int = Field(default=1000, ge=1)
     """Agent steps between copies to the target network."""
 
     @abstractmethod
@@ -167,7 +167,7 @@ class DQNOption(QOption):
 class C51Option(QOption):
     KIND = "c51"
 
-    atoms: int = Field(51, ge=2, le=1024)
+    atoms: int = Field(default=51, ge=2, le=1024)
     """Points in the support of the return distribution."""
     v_min: float = -10.0
     """The lowest discounted return in the support."""

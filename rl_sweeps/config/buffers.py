@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class BufferOption(Option):
-    n_step: int = Field(1, ge=1, le=256)
+    n_step: int = Field(default=1, ge=1, le=256)
     """Rewards summed before bootstrapping."""
 
     def provides(self) -> set[str]:
@@ -30,7 +30,7 @@ class NoBufferOption(BufferOption):
 class ReplayOption(BufferOption):
     """A replay buffer. Subclasses choose the sampler."""
 
-    capacity: int = Field(100_000, ge=1, le=1_000_000_000)
+    capacity: int = Field(default=100_000, ge=1, le=1_000_000_000)
     """Observations kept, over all of a run's envs. An episode's final one counts too."""
 
     def provides(self) -> set[str]:
@@ -56,13 +56,13 @@ class UniformOption(ReplayOption):
 class PrioritizedOption(ReplayOption):
     KIND = "per"
 
-    alpha: float = Field(0.6, ge=0, le=1)
+    alpha: float = Field(default=0.6, ge=0, le=1)
     """A step is drawn in proportion to (|TD error| + eps) ** alpha."""
-    eps: float = Field(1e-6, gt=0)
+    eps: float = Field(default=1e-6, gt=0)
     """Keeps every step drawable."""
-    beta: float = Field(0.4, ge=0, le=1)
+    beta: float = Field(default=0.4, ge=0, le=1)
     """The first exponent of the importance weights. It rises linearly to 1."""
-    beta_steps: int | None = Field(None, ge=1)
+    beta_steps: int | None = Field(default=None, ge=1)
     """Agent steps over which beta rises. null is the whole run."""
 
     def build_sampler(self, context: "SamplerContext") -> "Sampler":

@@ -1,6 +1,7 @@
 """The `env` group."""
 
 from abc import abstractmethod
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -20,7 +21,7 @@ _SPECS: dict[str, "EnvSpec"] = {}  # describing an env means making one
 
 
 class EnvOption(Option):
-    max_episode_steps: int | None = Field(None, ge=1, le=10_000_000)
+    max_episode_steps: int | None = Field(default=None, ge=1, le=10_000_000)
     """The time limit in agent steps. null takes the env's own, or 100,000 if it has none."""
 
     @property
@@ -65,13 +66,13 @@ class GymnasiumOption(EnvOption):
     def describe(self) -> "EnvSpec":
         from rl_sweeps.envs.gym import describe_env
 
-        with self.make() as env:
+        with closing(self.make()) as env:
             return describe_env(env)
 
     def model(self) -> "Model":
         from rl_sweeps.envs.finite import read_model
 
-        with self.make() as env:
+        with closing(self.make()) as env:
             return read_model(env)
 
     def build(self, seeds: "np.ndarray", *, threads: int = 1, render: bool = False) -> "VectorEnv":
@@ -115,7 +116,9 @@ class ClassicOption(GymnasiumOption):
     def build(self, seeds: "np.ndarray", *, threads: int = 1, render: bool = False) -> "VectorEnv":
         from rl_sweeps.envs.classic import ClassicEnvs
 
-        return super().build(seeds, render=True) if render else ClassicEnvs(self.id, self.spec, seeds)
+        return (
+            super().build(seeds, render=True) if render else ClassicEnvs(self.id, self.spec, seeds)
+        )
 
     def packable(self) -> bool:
         return True
@@ -146,17 +149,17 @@ class AtariOption(EnvOption):
 
     game: str
     """Any ALE game, such as `ms_pacman`."""
-    sticky_actions: float = Field(0.25, ge=0, lt=1)
+    sticky_actions: float = Field(default=0.25, ge=0, lt=1)
     """The chance that a frame repeats the previous action."""
     terminal_on_life_loss: bool = False
     """Stop bootstrapping at a lost life. The game plays on, and scores stay whole games."""
-    noop_max: int = Field(0, ge=0, le=1000)
+    noop_max: int = Field(default=0, ge=0, le=1000)
     """Start each game with up to this many idle frames."""
     full_action_space: bool = False
     """All 18 actions, in place of the game's own."""
-    flicker: float = Field(0.0, ge=0, lt=1)
+    flicker: float = Field(default=0.0, ge=0, lt=1)
     """The chance that a frame is blanked, which makes the game partially observable."""
-    reseed_steps: int = Field(30_000, ge=1)
+    reseed_steps: int = Field(default=30_000, ge=1)
     """An emulator is reseeded between games after this many steps; resuming replays as many."""
 
     @field_validator("game")

@@ -38,9 +38,9 @@ class ScheduledOption(ExplorationOption):
 
     schedule: Literal["linear", "exponential"] = "linear"
     """The shape of the decay."""
-    decay_steps: int | None = Field(None, ge=0)
+    decay_steps: int | None = Field(default=None, ge=0)
     """Agent steps over which the decay runs. null uses `decay_fraction`."""
-    decay_fraction: float = Field(1.0, ge=0, le=1)
+    decay_fraction: float = Field(default=1.0, ge=0, le=1)
     """The share of the budget (`steps` or `episodes`) over which it runs."""
 
     def provides(self) -> set[str]:
@@ -62,9 +62,9 @@ class ScheduledOption(ExplorationOption):
 class EpsilonGreedyOption(ScheduledOption):
     KIND = "epsilon_greedy"
 
-    start: float = Field(1.0, ge=0, le=1)
+    start: float = Field(default=1.0, ge=0, le=1)
     """The first epsilon."""
-    end: float = Field(0.05, ge=0, le=1)
+    end: float = Field(default=0.05, ge=0, le=1)
     """The final epsilon."""
 
     def endpoints(self) -> tuple[float, float]:
@@ -79,9 +79,9 @@ class EpsilonGreedyOption(ScheduledOption):
 class BoltzmannOption(ScheduledOption):
     KIND = "boltzmann"
 
-    start_temperature: float = Field(1.0, gt=0)
+    start_temperature: float = Field(default=1.0, gt=0)
     """The first temperature, in units of action value."""
-    end_temperature: float = Field(0.01, gt=0)
+    end_temperature: float = Field(default=0.01, gt=0)
     """The final temperature."""
 
     def endpoints(self) -> tuple[float, float]:
@@ -96,7 +96,7 @@ class BoltzmannOption(ScheduledOption):
 class NoisyOption(ExplorationOption):
     KIND = "noisy"
 
-    sigma: float = Field(0.5, gt=0)
+    sigma: float = Field(default=0.5, gt=0)
     """The first noise scale, before division by the root of a layer's inputs."""
     noise_in_eval: bool = False
     """Keep the noise on during evaluation."""

@@ -32,7 +32,9 @@ class Grid:
 
 
 def catalogue_for(axes: dict[str, Axis], config_dir: Path | None) -> Catalogue:
-    places: Any = axes.pop("hydra.searchpath").override.value() if "hydra.searchpath" in axes else []
+    places: Any = (
+        axes.pop("hydra.searchpath").override.value() if "hydra.searchpath" in axes else []
+    )
     if not isinstance(places, list):
         raise UserError("hydra.searchpath takes a list, such as [pkg://my_package.conf].")
     return Catalogue([config_folder(str(place)) for place in (*places, config_dir) if place])
@@ -68,8 +70,9 @@ def expand(
     resolved = []
     for cell in _cells(axes, catalogue):
         choices = {key: cell.pop(key) for key in ALL_GROUPS if key in cell}
+        reasons: list[str] = []
         if repeat:
-            base, reasons = read_yaml(repeat), []
+            base = read_yaml(repeat)
         else:
             choices["experiment"] = study.get("experiment")
             base, reasons = from_groups(catalogue.compose(choices))
@@ -136,7 +139,9 @@ def _cells(axes: dict[str, Axis], catalogue: Catalogue) -> Iterator[dict[str, An
 def _add(grid: Grid, config: RunConfig, seeds: list[int], reasons: list[str]) -> None:
     if reasons:
         name = " ".join(f"{group}={option.name}" for group, option in config.options.items())
-        grid.left_out[name + f" buffer.n_step={config.buffer.n_step}" * (config.buffer.n_step > 1)] = reasons[0]
+        grid.left_out[
+            name + f" buffer.n_step={config.buffer.n_step}" * (config.buffer.n_step > 1)
+        ] = reasons[0]
         return
     config.algo.check(config, config.spec)
     identity = config.identity()

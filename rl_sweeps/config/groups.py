@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import rl_sweeps_conf
 import yaml
 from hydra import compose, initialize_config_dir
 from hydra.core.global_hydra import GlobalHydra
@@ -14,7 +15,6 @@ from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-import rl_sweeps_conf
 from rl_sweeps.config.run import GROUPS, OVERLAYS
 from rl_sweeps.errors import UserError, suggestion
 
@@ -53,7 +53,9 @@ class Catalogue:
         self.options = cache(self._options)
         for group in ALL_GROUPS:
             for name in self._names(folders, group) & self._names([BUILT_IN], group):
-                raise UserError(f"Your {group}/{name}.yaml has a built-in option's name: rename it.")
+                raise UserError(
+                    f"Your {group}/{name}.yaml has a built-in option's name: rename it."
+                )
 
     @staticmethod
     def _names(folders: list[Path], group: str) -> set[str]:
@@ -67,8 +69,12 @@ class Catalogue:
         return sorted(self._names([BUILT_IN, *self._folders], group))
 
     def check(self, group: str, choice: Any) -> None:
-        if str(choice) not in self.options(group) and not (choice is None and group in OVERLAYS[1:]):
-            raise UserError(f"Unknown {group} '{choice}'. {suggestion(str(choice), self.options(group))}")
+        if str(choice) not in self.options(group) and not (
+            choice is None and group in OVERLAYS[1:]
+        ):
+            raise UserError(
+                f"Unknown {group} '{choice}'. {suggestion(str(choice), self.options(group))}"
+            )
 
     def compose(self, choices: Mapping[str, Any]) -> Composed:
         """Shared between callers, who must not change it."""

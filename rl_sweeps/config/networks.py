@@ -29,11 +29,11 @@ class TableOption(NetworkOption):
 class FeedForwardOption(NetworkOption):
     KIND = "feed_forward"
 
-    hidden: Widths | None = Field(None, min_length=1, max_length=32)
+    hidden: Widths | None = Field(default=None, min_length=1, max_length=32)
     """Dense widths, after any convolutions. null is [120, 84], or [512] for images."""
     dueling: bool = False
     """Split the last hidden layer into value and advantage streams."""
-    frame_stack: int | None = Field(None, ge=1, le=64)
+    frame_stack: int | None = Field(default=None, ge=1, le=64)
     """Frames in an observation. null is 4 on Atari, and 1 elsewhere or when recurrent."""
     input_scale: list[Annotated[float, Field(gt=0)]] | None = None
     """Divide each entry of a vector by its own. null maps bounded vectors to [-1, 1]."""
@@ -73,11 +73,11 @@ class RecurrentOption(FeedForwardOption):
 
     head_hidden: Widths = Field(default_factory=list, max_length=32)
     """Dense widths after the LSTM."""
-    sequence_length: int = Field(8, ge=1, le=1024)
+    sequence_length: int = Field(default=8, ge=1, le=1024)
     """Steps in a replayed sequence."""
-    burn_in: int = Field(0, ge=0, le=1024)
+    burn_in: int = Field(default=0, ge=0, le=1024)
     """Earlier steps that warm the state up, without gradient. 0 starts from a zero state."""
-    sequences: int | None = Field(None, ge=1, le=65_536)
+    sequences: int | None = Field(default=None, ge=1, le=65_536)
     """Sequences in an update. null takes enough to hold `algo.batch_size` steps."""
 
     def stack(self, spec: "EnvSpec") -> int:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Glob, Override, QuotedString, RangeSweep
+from hydra.core.override_parser.types import Glob, Override, QuotedString
 from hydra.errors import HydraException
 
 from rl_sweeps.config.groups import ALL_GROUPS, Catalogue
@@ -27,8 +27,8 @@ class Axis:
         return self.override.key_or_group
 
     def size(self, catalogue: Catalogue) -> int:
-        value = self.override.value()
-        if isinstance(value, RangeSweep):
+        value: Any = self.override.value()
+        if self.override.is_range_sweep():
             return max(0, math.ceil((value.stop - value.start) / value.step)) if value.step else 0
         return len(self.values(catalogue))
 

@@ -1,7 +1,7 @@
 """The `algo` group's policy-gradient learners."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from pydantic import Field
 
@@ -18,13 +18,18 @@ if TYPE_CHECKING:
 
 class PolicyGradientOption(NeuralOption):
     FAMILY = "policy_gradient"
-    UNUSED = ("episodes", "network.sequence_length", "network.burn_in", "network.sequences")
+    UNUSED: ClassVar[tuple[str, ...]] = (
+        "episodes",
+        "network.sequence_length",
+        "network.burn_in",
+        "network.sequences",
+    )
 
-    entropy_weight: float = Field(0.01, ge=0)
+    entropy_weight: float = Field(default=0.01, ge=0)
     """The bonus for an undecided policy."""
-    value_weight: float = Field(0.5, ge=0)
+    value_weight: float = Field(default=0.5, ge=0)
     """The weight of the critic's squared error."""
-    reward_scale: float = Field(1.0, gt=0)
+    reward_scale: float = Field(default=1.0, gt=0)
     """Rewards are multiplied by this, which keeps the critic from swamping the shared torso."""
 
     def build_brain(
@@ -40,9 +45,9 @@ class ReinforceOption(PolicyGradientOption):
 
     baseline: bool = True
     """Subtract the learned value from each return."""
-    episodes_per_update: int = Field(1, ge=1)
+    episodes_per_update: int = Field(default=1, ge=1)
     """Whole episodes in each update."""
-    chunk_steps: int = Field(512, ge=1, le=65_536)
+    chunk_steps: int = Field(default=512, ge=1, le=65_536)
     """An episode passes through the network in chunks of this length, which bounds memory."""
 
     def steps_in_memory(self, config: "RunConfig", spec: "EnvSpec") -> tuple[int, int]:
@@ -60,9 +65,9 @@ class ReinforceOption(PolicyGradientOption):
 class A2COption(PolicyGradientOption):
     KIND = "a2c"
 
-    rollout_steps: int = Field(5, ge=1, le=4096)
+    rollout_steps: int = Field(default=5, ge=1, le=4096)
     """Steps of each env between updates."""
-    gae_lambda: float = Field(1.0, ge=0, le=1)
+    gae_lambda: float = Field(default=1.0, ge=0, le=1)
     """1 gives n-step returns, and less gives generalised advantage estimation."""
 
     def steps_in_memory(self, config: "RunConfig", spec: "EnvSpec") -> tuple[int, int]:
@@ -78,9 +83,9 @@ class A2COption(PolicyGradientOption):
 class A3COption(A2COption):
     KIND = "a3c"
     USES_GPU = False
-    UNUSED = (*A2COption.UNUSED, "device")
+    UNUSED: ClassVar[tuple[str, ...]] = (*A2COption.UNUSED, "device")
 
-    workers: int = Field(2, ge=1, le=256)
+    workers: int = Field(default=2, ge=1, le=256)
     """Processes that share the parameters, and split `num_envs` between them."""
 
     def check(self, config: "RunConfig", spec: "EnvSpec") -> None:

@@ -39,7 +39,7 @@ def check_neural(config: "RunConfig", spec: "EnvSpec") -> None:
     if sizes is not None and (spec.observation, spec.shape) != ("vector", (len(sizes),)):
         raise UserError(
             f"network.input_scale has {len(sizes)} entries, and this env's observations are "
-            f"{spec.observation} of shape {spec.shape}. Give one for each entry of a vector, or null."
+            f"{spec.observation} of shape {spec.shape}. Give one for each entry, or null."
         )
     if (spec.states or 0) > MAX_ONE_HOT:
         raise UserError(

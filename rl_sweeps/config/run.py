@@ -33,47 +33,47 @@ OPERATIONAL = ("device", "capture", "checkpoint", "wandb", "sweep", *OVERLAYS)
 
 
 class EvalSettings(Settings):
-    episodes: int = Field(30, ge=0, le=1_000_000)
+    episodes: int = Field(default=30, ge=0, le=1_000_000)
     """Episodes played by the final weights, on separate envs. 0 turns this off."""
-    every_steps: int = Field(0, ge=0)
+    every_steps: int = Field(default=0, ge=0)
     """Agent steps between evaluations along the way. 0 turns them off."""
-    periodic_episodes: int = Field(10, ge=1, le=1_000_000)
+    periodic_episodes: int = Field(default=10, ge=1, le=1_000_000)
     """Episodes in each of those."""
-    epsilon: float = Field(0.0, ge=0, le=1)
+    epsilon: float = Field(default=0.0, ge=0, le=1)
     """The chance of a random action while evaluating."""
     video: bool = False
     """Record one episode of the final policy."""
 
 
 class LogSettings(Settings):
-    rows: int = Field(200, ge=1, le=100_000)
+    rows: int = Field(default=200, ge=1, le=100_000)
     """Rows of `metrics.jsonl`, spread evenly over the budget."""
 
 
 class CheckpointSettings(Settings):
-    every_seconds: float = Field(600, ge=0)
+    every_seconds: float = Field(default=600, ge=0)
     """Seconds between saves. 0 saves only when the run is told to stop."""
 
 
 class WandbSettings(Settings):
     mode: Literal["auto", "online", "offline", "disabled"] = "auto"
     """`auto` is online when you are logged in, and offline otherwise."""
-    project: str = Field("rl-sweeps", pattern=r"^[^/\\#?%:]{1,128}$")
+    project: str = Field(default="rl-sweeps", pattern=r"^[^/\\#?%:]{1,128}$")
     """The W&B project."""
     entity: str | None = None
     """The W&B team or user. null is your default."""
 
 
 class RunConfig(Settings):
-    seed: int = Field(0, ge=0, lt=2**63)
+    seed: int = Field(default=0, ge=0, lt=2**63)
     """Every random stream of a run derives from it."""
-    steps: int | None = Field(None, ge=1, le=10**12)
+    steps: int | None = Field(default=None, ge=1, le=10**12)
     """The budget of a neural learner: agent steps, summed over its envs."""
-    episodes: int | None = Field(None, ge=1, le=10**12)
+    episodes: int | None = Field(default=None, ge=1, le=10**12)
     """The budget of a tabular learner."""
-    num_envs: int = Field(1, ge=1, le=4096)
+    num_envs: int = Field(default=1, ge=1, le=4096)
     """Envs in a run. It never changes the number of updates per step."""
-    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    device: str = Field(default="auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     """`auto`, `cpu`, `cuda` or `cuda:N`."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """`auto` is bf16 for image networks on hardware that has it natively."""

@@ -49,7 +49,7 @@ class PlannerOption(TableAlgoOption):
     FAMILY = "planning"
     UNUSED = (*NEURAL_ONLY, "episodes", "eval.every_steps", "log.rows")
 
-    max_iterations: int = Field(1_000_000, ge=1)
+    max_iterations: int = Field(default=1_000_000, ge=1)
     """Planning that has not converged by then stops with a message."""
 
     def needs(self) -> dict[str, str]:
@@ -65,7 +65,7 @@ class PlannerOption(TableAlgoOption):
 class ValueIterationOption(PlannerOption):
     KIND = "value_iteration"
 
-    threshold: float = Field(1e-10, gt=0)
+    threshold: float = Field(default=1e-10, gt=0)
     """Stop when a sweep changes no value by more than this."""
 
 
@@ -84,7 +84,7 @@ class TabularLearnerOption(TableAlgoOption):
         rules = "choose exploration=epsilon_greedy or boltzmann"
         return super().needs() | {
             "exploration": f"{self.name} has to explore: {rules}",
-            "compiled exploration": f"a table has no layers for noise, and runs only its own compiled rules: {rules}",
+            "compiled exploration": f"a table has no layers to explore with: {rules}",
             "compiled buffer": "a table replays through buffer=uniform or buffer=per only",
         }
 
@@ -107,9 +107,9 @@ class MonteCarloOption(TabularLearnerOption):
 
 
 class TemporalDifferenceOption(TabularLearnerOption):
-    lr: float = Field(0.7, gt=0, le=1)
+    lr: float = Field(default=0.7, gt=0, le=1)
     """The first step size, alpha."""
-    final_lr: float = Field(0.01, gt=0, le=1)
+    final_lr: float = Field(default=0.01, gt=0, le=1)
     """Alpha in the last episode."""
     lr_schedule: Literal["linear", "exponential"] = "linear"
     """The shape of alpha's decay."""
@@ -125,7 +125,7 @@ class SarsaOption(TemporalDifferenceOption):
 class QLearningOption(TemporalDifferenceOption):
     KIND = "q_learning"
 
-    batch_size: int = Field(4, ge=1, le=65_536)
+    batch_size: int = Field(default=4, ge=1, le=65_536)
     """With a replay buffer, the steps replayed after each real one."""
 
     def provides(self) -> set[str]:

@@ -143,7 +143,9 @@ class AtariEnvs(VectorEnv):
         self._logs = [bytearray.fromhex(log) for log in state["actions"]]
         longest = max(map(len, self._logs))
         starts = np.array([longest - len(log) for log in self._logs])
-        actions = np.array([np.frombuffer(log.rjust(longest, b"\0"), np.uint8) for log in self._logs])
+        actions = np.array(
+            [np.frombuffer(log.rjust(longest, b"\0"), np.uint8) for log in self._logs]
+        )
         for moment in range(longest + 1):
             if (starts == moment).any():
                 self._reset(starts == moment)

@@ -103,7 +103,7 @@ def _step(
     ended: np.ndarray,
 ) -> None:
     for run, env in np.ndindex(actions.shape):
-        state, action = states[run, env], actions[run, env]
+        state, action = states[run, env], int(actions[run, env])
         if task == CARTPOLE:
             reward, over = _cartpole(state, action)
         elif task == ACROBOT:

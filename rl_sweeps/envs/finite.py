@@ -1,6 +1,6 @@
 """Finite MDPs whose model is published: the model as arrays, and envs that sample from it."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import gymnasium
 import numpy as np
@@ -14,7 +14,7 @@ TRANSPARENT_WRAPPERS = (gymnasium.wrappers.TimeLimit, gymnasium.wrappers.OrderEn
 
 
 class Model(NamedTuple):
-    """The outcomes of pair `state * actions + action` are `offsets[pair]` to `offsets[pair + 1]`."""
+    """Pair `state * actions + action` has the outcomes `offsets[pair] : offsets[pair + 1]`."""
 
     actions: int
     offsets: np.ndarray
@@ -36,16 +36,22 @@ def publishes_model(env: gymnasium.Env) -> bool:
     spaces = (env.observation_space, env.action_space)
     if not (
         inner is env.unwrapped
-        and all(isinstance(space, gymnasium.spaces.Discrete) and not space.start for space in spaces)
+        and all(
+            isinstance(space, gymnasium.spaces.Discrete) and not space.start for space in spaces
+        )
         and hasattr(inner, "P")
         and hasattr(inner, "initial_state_distrib")
         and not getattr(inner, "fickle_passenger", False)  # Taxi does this outside its model.
     ):
         return False
-    state = env.reset(seed=0)[0]
-    for action in np.random.default_rng(0).integers(inner.action_space.n, size=PROBE_STEPS).tolist():
+    state, inner = env.reset(seed=0)[0], cast(Any, inner)
+    for action in (
+        np.random.default_rng(0).integers(inner.action_space.n, size=PROBE_STEPS).tolist()
+    ):
         reached, reward, terminated, truncated, _ = env.step(action)
-        if (reached, reward, terminated) not in [tuple(each[1:]) for each in inner.P[state][action]]:
+        if (reached, reward, terminated) not in [
+            tuple(each[1:]) for each in inner.P[state][action]
+        ]:
             return False
         state = env.reset()[0] if terminated or truncated else reached
     return True
@@ -66,7 +72,9 @@ def read_model(env: gymnasium.Env) -> Model:
     cumulative = totals - np.repeat((totals - chances)[offsets[:-1]], counts)
     start = np.asarray(inner.initial_state_distrib, float)
     outcomes = chances, cumulative, successors.astype(np.int64), rewards, terminal.astype(bool)
-    return Model(actions, offsets, *outcomes, start, np.flatnonzero(start), start[start > 0].cumsum())
+    return Model(
+        actions, offsets, *outcomes, start, np.flatnonzero(start), start[start > 0].cumsum()
+    )
 
 
 @lean_kernel
@@ -101,8 +109,8 @@ def _step(
     step: Step,
 ) -> None:
     for run, env in np.ndindex(actions.shape):
-        state = step.observations[run, env]
-        state, reward, over = draw_step(model, state, actions[run, env], streams[run], env)
+        state, action = int(step.observations[run, env]), int(actions[run, env])
+        state, reward, over = draw_step(model, state, action, streams[run], env)
         ages[run, env] += 1
         step.reached[run, env], step.rewards[run, env] = state, reward
         step.terminated[run, env], step.ended[run, env] = over, over or ages[run, env] >= limit

@@ -53,7 +53,7 @@ def make_env(env_id: str, kwargs: dict[str, Any], limit: int | None, render: boo
 
 def _grid(env: Any) -> Grid | None:
     if isinstance(env, toy_text.FrozenLakeEnv):
-        rows = tuple(row.tobytes().decode() for row in env.desc)
+        rows = tuple(row.tobytes().decode() for row in np.asarray(env.desc))
         return Grid(rows, ((-1, 0), (0, 1), (1, 0), (0, -1)))
     if isinstance(env, toy_text.CliffWalkingEnv):
         return Grid((*["F" * 12] * 3, f"S{'H' * 10}G"), ((0, -1), (1, 0), (0, 1), (-1, 0)))

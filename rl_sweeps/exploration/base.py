@@ -13,6 +13,7 @@ from rl_sweeps.state import Stateful
 class ExplorerContext:
     streams: Streams  # the only source of randomness; its device is the learner's
     budget: int  # agent steps
+    actions: int
 
 
 class Explorer(Stateful):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -66,13 +67,17 @@ class Convolutions(nn.Module):
 
     def forward(self, observations: Tensor) -> Tensor:
         planes = observations[0].flatten(1, 2)
-        first, *rest = self.layers
+        first, *rest = cast(list[nn.Conv2d], self.layers)
         if self.skips_background:
             planes = convolve_pixels(planes, first.weight, first.bias, self.scale)
         else:
-            planes = first(planes.contiguous(memory_format=torch.channels_last) * self.scale).relu_()
+            planes = first(
+                planes.contiguous(memory_format=torch.channels_last) * self.scale
+            ).relu_()
         for layer in rest:
-            planes = convolve_rectified(planes, layer) if self.skips_zeros else layer(planes).relu_()
+            planes = (
+                convolve_rectified(planes, layer) if self.skips_zeros else layer(planes).relu_()
+            )
         return planes.permute(0, 2, 3, 1).flatten(1)[None]
 
 

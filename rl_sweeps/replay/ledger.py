@@ -89,7 +89,7 @@ def record(
         if stepped:
             links[run, slot, ACTION] = actions[run, env]
             heads[run, env, OPEN] += 1
-            reward = min(max(rewards[run, env], -reward_limit), reward_limit)
+            reward = min(max(float(rewards[run, env]), -reward_limit), reward_limit)
             for back in range(heads[run, env, OPEN]):
                 targets[run, (slot - back * envs) % slots, RETURN] += gamma**back * reward
             slot = (slot + envs) % slots

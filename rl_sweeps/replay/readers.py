@@ -4,11 +4,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from rl_sweeps.config.networks import RecurrentOption
 from rl_sweeps.config.run import RunConfig
-from rl_sweeps.networks.network import Network
 from rl_sweeps.replay.ledger import ACTION, AGE, AHEAD, DISCOUNT, RETURN, TARGET
 from rl_sweeps.replay.store import Store
 
@@ -18,8 +17,8 @@ class Batch(NamedTuple):
     returns: Tensor  # the discounted sum of up to n rewards
     discounts: Tensor  # of the value bootstrapped from: 0 after termination
     shares: Tensor  # of the batch's loss: they sum to 1, and padding has none
-    now: Callable[[Network], Tensor]  # a network's outputs where the actions were taken
-    ahead: Callable[[Network], Tensor]  # and where their returns stop
+    now: Callable[[nn.Module], Tensor]  # a network's outputs where the actions were taken
+    ahead: Callable[[nn.Module], Tensor]  # and where their returns stop
     priorities: Callable[[Tensor], Tensor]  # one for each item, from each step's error
 
 
@@ -73,14 +72,14 @@ class SequenceReader:
         mask = (links[..., AHEAD] > 0).float().cumprod(1)
         ends = self._offsets[burn_in : burn_in + length] + links[..., AHEAD]
 
-        def remembered(network: Network) -> Tensor | None:
+        def remembered(network: nn.Module) -> Tensor | None:
             if not burn_in:
                 return None
             keep = links[:, :1, :, AGE] + self._offsets[: burn_in + 1] > 0
             with torch.no_grad():
                 return network(warm_up, None, keep[:, :-1])[1] * keep[:, -1, :, None]
 
-        def ahead(network: Network) -> Tensor:
+        def ahead(network: nn.Module) -> Tensor:
             outputs = network(observations, remembered(network))[0]
             return outputs.gather(1, ends[..., None, None].expand(*ends.shape, *outputs.shape[3:]))
 

@@ -41,7 +41,7 @@ class Store(Stateful):
         shares_memory: bool = True,
     ) -> None:
         runs, envs = first.shape[:2]
-        self._rules, self._envs, self._slots = tuple(rules), envs, capacity // envs * envs
+        self._rules, self._envs, self._slots = rules[:], envs, capacity // envs * envs
         self._ledger = ledger = empty_ledger(runs, envs, self._slots, rules.n_step)
         self._ledger_arrays = tuple(ledger)
         self._first_rows = np.arange(runs)[:, None] * self._slots

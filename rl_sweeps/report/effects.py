@@ -42,7 +42,9 @@ class Effect:
 
     def sentence(self) -> str:
         value, low, high = self.estimate
-        basis = f"{self.pairs} pair{'s' * (self.pairs > 1)}, {self.seeds} seed{'s' * (self.seeds > 1)}"
+        basis = (
+            f"{self.pairs} pair{'s' * (self.pairs > 1)}, {self.seeds} seed{'s' * (self.seeds > 1)}"
+        )
         interval = f"95% interval {number(low)} to {number(high)}; {basis}"
         if self.verdict == "too few seeds":
             text = f"{self.name}: too few seeds to say anything ({basis}; {MIN_SEEDS} are needed)."
@@ -59,7 +61,9 @@ def _pairs(cells: list[Cell]) -> dict[Change, list[tuple[Cell, Cell]]]:
     """A setting that only one of two cells has, such as PER's alpha, does not separate them."""
     found: dict[Change, list[tuple[Cell, Cell]]] = defaultdict(list)
     for first, second in combinations(cells, 2):
-        differing = [k for k, value in first.factors.items() if second.factors.get(k, value) != value]
+        differing = [
+            k for k, value in first.factors.items() if second.factors.get(k, value) != value
+        ]
         if len(differing) == 1:
             key = differing[0]
             change = key, first.factors[key], second.factors[key]
@@ -89,5 +93,7 @@ def effects(panel: Panel) -> list[Effect]:
     adjusted = holm([p_value for *_, p_value, _ in measured])
     return [
         Effect(name, pairs, seeds, estimate, float(p_value), incomplete)
-        for (name, pairs, seeds, estimate, _, incomplete), p_value in zip(measured, adjusted, strict=True)
+        for (name, pairs, seeds, estimate, _, incomplete), p_value in zip(
+            measured, adjusted, strict=True
+        )
     ]

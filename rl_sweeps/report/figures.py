@@ -15,7 +15,18 @@ from rl_sweeps.report.statistics import Estimate, performance_profile
 from rl_sweeps.report.study import Cell
 
 # Okabe and Ito's colours, less the yellow that vanishes on white, with three of Paul Tol's.
-COLOURS = ("000000", "E69F00", "56B4E9", "009E73", "0072B2", "D55E00", "CC79A7", "332288", "999933", "882255")
+COLOURS = (
+    "000000",
+    "E69F00",
+    "56B4E9",
+    "009E73",
+    "0072B2",
+    "D55E00",
+    "CC79A7",
+    "332288",
+    "999933",
+    "882255",
+)
 DASHES = ("-", (0, (5, 1.5)), "-", (0, (4, 1, 1, 1)), (0, (2, 1)))
 MARKERS = "os^Dv<>PXh"
 PER_FIGURE = len(COLOURS)
@@ -37,12 +48,23 @@ Ranks = Mapping[str, int]
 def _style(rank: int) -> dict[str, Any]:
     """Rank 0 is the baseline, which has black to itself."""
     slot = (rank - 1) % (PER_FIGURE - 1) + 1 if rank else 0
-    look = {"color": f"#{COLOURS[slot]}", "linestyle": DASHES[slot % len(DASHES)], "marker": MARKERS[slot]}
-    return look | {"markersize": 5, "markeredgecolor": "white", "markeredgewidth": 0.5, "linewidth": 1.6}
+    look = {
+        "color": f"#{COLOURS[slot]}",
+        "linestyle": DASHES[slot % len(DASHES)],
+        "marker": MARKERS[slot],
+    }
+    return look | {
+        "markersize": 5,
+        "markeredgecolor": "white",
+        "markeredgewidth": 0.5,
+        "linewidth": 1.6,
+    }
 
 
 def _short(label: str, width: int = 60) -> str:
-    return textwrap.fill(label if len(label) <= 2 * width else f"{label[: 2 * width - 3]}...", width)
+    return textwrap.fill(
+        label if len(label) <= 2 * width else f"{label[: 2 * width - 3]}...", width
+    )
 
 
 def _with_legend(labels: Sequence[str], ranks: Ranks, plots: int) -> tuple[Figure, list[Axes]]:
@@ -53,9 +75,13 @@ def _with_legend(labels: Sequence[str], ranks: Ranks, plots: int) -> tuple[Figur
     height = below + 3.3
     figure = Figure((WIDTH, height))
     margins = {"left": 0.075, "right": 0.985, "bottom": below / height, "top": 1 - 0.35 / height}
-    axes = figure.subplots(1, plots, sharey=True, squeeze=False, gridspec_kw=margins | {"wspace": 0.06})
+    axes = figure.subplots(
+        1, plots, sharey=True, squeeze=False, gridspec_kw=margins | {"wspace": 0.06}
+    )
     handles = [Line2D([], [], **_style(ranks[label])) for label in labels]
-    figure.legend(handles, names, loc="lower center", ncols=columns, frameon=False, handlelength=3.5)
+    figure.legend(
+        handles, names, loc="lower center", ncols=columns, frameon=False, handlelength=3.5
+    )
     return figure, list(axes[0])
 
 
@@ -72,7 +98,7 @@ def learning_curves(title: str, cells: Sequence[Cell], metric: str, ranks: Ranks
             if (curve := band(cell.finished, axis, metric)) is None:
                 continue
             if len(curve.x) == 1:
-                plot.axhline(curve.mean[0], **style | {"markevery": [1], "linewidth": 1.1})
+                plot.axhline(curve.mean[0], markevery=[1], **style)
             else:
                 plot.plot(curve.x, curve.mean, markevery=(2 * place + 1, 20), **style)
                 ends.append(curve.x[-1])
@@ -87,7 +113,9 @@ def learning_curves(title: str, cells: Sequence[Cell], metric: str, ranks: Ranks
             plot.xaxis.set_major_locator(MaxNLocator(6))
         if axis == "env_steps":
             plot.xaxis.set_major_formatter(EngFormatter(sep=""))
-            if extremes and (margin := 0.12 * np.ptp(extremes)):  # Wide bands must not flatten the means.
+            if extremes and (
+                margin := 0.12 * np.ptp(extremes)
+            ):  # Wide bands must not flatten the means.
                 plot.set_ylim(min(extremes) - margin, max(extremes) + margin)
         plot.set_xlabel(name)
     plots[0].set_ylabel(metric.replace("train", "training").replace("_", " "))
@@ -112,7 +140,8 @@ def intervals(
     figure.subplots_adjust(left, 0.55 / height, 0.985, 1 - 0.35 / height)
     plot = figure.subplots()
     for row, (name, (value, low, high)) in enumerate(estimates.items()):
-        style = _style(ranks[name] if ranks else 0) | {"linestyle": "-", "markersize": 8}
+        style = _style(ranks[name] if ranks else 0)
+        style.update(linestyle="-", markersize=8)
         plot.plot([low, value, high], [row] * 3, markevery=[1], **style)
         if seeds:
             below = np.full(len(seeds[name]), row + 0.27)

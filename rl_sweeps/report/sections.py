@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -63,7 +64,9 @@ def _mean(values: np.ndarray) -> float | None:
 
 def _score_row(cell: Cell, key: str) -> list[Entry]:
     scores = cell.values(key)
-    summary = [*statistics.mean_interval(scores), float(np.median(scores))] if len(scores) else [None] * 4
+    summary = (
+        [*statistics.mean_interval(scores), float(np.median(scores))] if len(scores) else [None] * 4
+    )
     others = Counter(run.status for run in cell.runs if run.status != "finished")
     steps = _mean(cell.values("env_steps"))
     effort = [None if steps is None else round(steps), _mean(cell.values("train_seconds"))]
@@ -74,22 +77,39 @@ def _score_row(cell: Cell, key: str) -> list[Entry]:
 def panel_section(panel: Panel, ranks: figures.Ranks) -> Section:
     key, cells = panel.score_key, {cell.label: cell for cell in panel.cells}
     section = Section(panel.title, f"The score is the {SCORE_NAMES[key]}.")
-    columns = ("method", "seeds", "mean", *INTERVAL, "median", "steps", "seconds", "not counted")
+    columns: Sequence[str] = (
+        "method",
+        "seeds",
+        "mean",
+        *INTERVAL,
+        "median",
+        "steps",
+        "seconds",
+        "not counted",
+    )
     section.tables["final scores"] = Table(columns, [_score_row(cell, key) for cell in panel.cells])
 
     runs = [run for cell in panel.cells for run in cell.runs]
     for metric in ("train_return", "eval_return", "exact_return"):
         if any(metric in run.curves for run in runs):
             for index, page in enumerate(_pages(list(cells), ranks)):
-                draw = partial(figures.learning_curves, panel.title, [cells[m] for m in page], metric, ranks)
+                draw = partial(
+                    figures.learning_curves, panel.title, [cells[m] for m in page], metric, ranks
+                )
                 section.figures[_numbered(metric.replace("_", " "), index)] = draw
-    seeds = {label: v for label, cell in list(cells.items())[:MAX_DRAWN] if len(v := cell.values(key))}
+    seeds = {
+        label: v for label, cell in list(cells.items())[:MAX_DRAWN] if len(v := cell.values(key))
+    }
     if seeds:
         means = {label: statistics.mean_interval(values) for label, values in seeds.items()}
-        draw = partial(figures.intervals, panel.title, means, SCORE_NAMES[key], ranks=ranks, seeds=seeds)
+        draw = partial(
+            figures.intervals, panel.title, means, SCORE_NAMES[key], ranks=ranks, seeds=seeds
+        )
         section.figures["final scores"] = draw
     if len(cells) > MAX_DRAWN:
-        section.notes.append(f"Figures show the first {MAX_DRAWN} methods. The tables have them all.")
+        section.notes.append(
+            f"Figures show the first {MAX_DRAWN} methods. The tables have them all."
+        )
 
     if found := effects(panel):
         section.sentences = [(effect.sentence(), effect.verdict) for effect in found]
@@ -101,7 +121,9 @@ def panel_section(panel: Panel, ranks: figures.Ranks) -> Section:
             section.figures["effects"] = draw
     if published := published_scores(panel):
         listed = [(r["agent"], int(r["steps"]), float(r["score"]), r["source"]) for r in published]
-        section.tables["published training scores"] = Table(("agent", "steps", "score", "source"), listed)
+        section.tables["published training scores"] = Table(
+            ("agent", "steps", "score", "source"), listed
+        )
     for name in (POLICY_PICTURE, VIDEO):
         for cell in panel.cells:  # The lowest seed, so that nothing is picked for its looks.
             if run := next((run for run in cell.finished if (run.folder / name).exists()), None):
@@ -113,8 +135,11 @@ def suite_section(suite: Suite, ranks: figures.Ranks) -> Section:
     section = Section(f"Across {', '.join(suite.envs)}", f"Scores are normalised: {suite.scale}.")
     baseline, *others = suite.scores
     iqms = {method: statistics.iqm_interval(per_env) for method, per_env in suite.scores.items()}
-    chances = {m: statistics.improvement_probability(suite.scores[m], suite.scores[baseline]) for m in others}
-    rows = [
+    chances = {
+        m: statistics.improvement_probability(suite.scores[m], suite.scores[baseline])
+        for m in others
+    }
+    rows: list[tuple[Any, ...]] = [
         (method, min(map(len, per_env)), *iqms[method], *chances.get(method, [None] * 3))
         for method, per_env in suite.scores.items()
     ]
@@ -137,10 +162,10 @@ def suite_section(suite: Suite, ranks: figures.Ranks) -> Section:
 
 
 def run_table(study: Study) -> Table:
-    rows = [
-        (panel.title, cell.label, run.seed, run.status, run.steps_done)
-        + tuple(run.result.get(key) if run.status == "finished" else None for key in SCORES)
-        + (run.folder.path.name, run.result.get("error") or "")
+    rows: list[list[Any]] = [
+        [panel.title, cell.label, run.seed, run.status, run.steps_done]
+        + [run.result.get(key) if run.status == "finished" else None for key in SCORES]
+        + [run.folder.path.name, run.result.get("error") or ""]
         for panel in study.panels
         for cell in panel.cells
         for run in cell.runs

@@ -101,7 +101,9 @@ def improvement_probability(ours: Sequence[np.ndarray], theirs: Sequence[np.ndar
     """
     pairs = list(zip(ours, theirs, strict=True))
     chance = float(np.mean([(np.sign(a[:, None] - b).mean() + 1) / 2 for a, b in pairs]))
-    variance = sum((len(a) + len(b) + 1) / (12 * len(a) * len(b)) for a, b in pairs) / len(pairs) ** 2
+    variance = (
+        sum((len(a) + len(b) + 1) / (12 * len(a) * len(b)) for a, b in pairs) / len(pairs) ** 2
+    )
     spread = 4 * variance * special.ndtri(0.975) ** 2
     centre = (chance + spread / 2) / (1 + spread)
     reach = (spread * chance * (1 - chance) + spread**2 / 4) ** 0.5 / (1 + spread)

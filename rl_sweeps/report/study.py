@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from rl_sweeps.errors import UserError, suggestion
 from rl_sweeps import labels
+from rl_sweeps.errors import UserError, suggestion
 from rl_sweeps.labels import METHOD_GROUPS, TOP_LEVEL, Settings
 from rl_sweeps.report.load import SCORES, RunData
 
@@ -28,7 +28,9 @@ class Cell:
 
     def scores(self, key: str) -> dict[int, float]:
         """By seed. Only finished runs have one."""
-        return {run.seed: run.result[key] for run in self.finished if run.result.get(key) is not None}
+        return {
+            run.seed: run.result[key] for run in self.finished if run.result.get(key) is not None
+        }
 
     def values(self, key: str) -> np.ndarray:
         return np.array(list(self.scores(key).values()), float)
@@ -99,7 +101,9 @@ def organise(runs: list[RunData], problems: list[str], baseline: str | None = No
     methods = list(dict.fromkeys(cell.label for cell in cells))
     if baseline is not None:
         if baseline not in methods:
-            raise UserError(f"No configuration is called '{baseline}'. {suggestion(baseline, methods)}")
+            raise UserError(
+                f"No configuration is called '{baseline}'. {suggestion(baseline, methods)}"
+            )
         methods.sort(key=lambda method: method != baseline)
     ranks = {method: rank for rank, method in enumerate(methods)}
     for panel in panels.values():

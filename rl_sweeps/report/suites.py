@@ -41,7 +41,9 @@ def suites(study: Study) -> list[Suite]:
         per_env = [_normalised(panel) for panel in panels]
         budgets: dict[str, set[int | None]] = {}
         for cell in (cell for panel in panels for cell in panel.cells):
-            atari = cell.settings["env"]["kind"] == "atari"  # Other envs each have their own budget.
+            atari = (
+                cell.settings["env"]["kind"] == "atari"
+            )  # Other envs each have their own budget.
             budgets.setdefault(cell.label, set()).add(cell.settings["steps"] if atari else None)
         scores = {
             method: [env[method] for env in per_env]
@@ -49,7 +51,11 @@ def suites(study: Study) -> list[Suite]:
             if all(method in env for env in per_env) and len(budgets[method]) == 1
         }
         if len(panels) > 1 and scores:
-            scale = "0 is random play, 1 is human" if human else "0 is an env's worst run here, 1 its best"
+            scale = (
+                "0 is random play, 1 is human"
+                if human
+                else "0 is an env's worst run here, 1 its best"
+            )
             left_out = [method for method in budgets if method not in scores]
             found.append(Suite([panel.title for panel in panels], scale, scores, left_out))
     return found

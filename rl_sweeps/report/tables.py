@@ -48,7 +48,9 @@ class Table:
 
     @property
     def numeric(self) -> list[bool]:
-        return [not any(isinstance(row[i], str) for row in self.rows) for i in range(len(self.columns))]
+        return [
+            not any(isinstance(row[i], str) for row in self.rows) for i in range(len(self.columns))
+        ]
 
     @property
     def texts(self) -> list[list[str]]:
@@ -74,7 +76,9 @@ class Table:
 
     def save(self, folder: Path, name: str) -> None:
         with (folder / f"{name}.csv").open("w", newline="", encoding="utf-8") as file:
-            csv.writer(file).writerows([self.columns, *(map(_for_spreadsheet, r) for r in self.rows)])
+            csv.writer(file).writerows(
+                [self.columns, *(map(_for_spreadsheet, r) for r in self.rows)]
+            )
         (folder / f"{name}.md").write_text(self.markdown(), "utf-8")
         (folder / f"{name}.tex").write_text(self.latex(), "utf-8")
 

@@ -36,7 +36,9 @@ def _clear(output: Path) -> None:
                 path.unlink()
 
 
-def write_report(paths: Sequence[Path], output: Path | None = None, baseline: str | None = None) -> Path:
+def write_report(
+    paths: Sequence[Path], output: Path | None = None, baseline: str | None = None
+) -> Path:
     """Returns the page's path. Problems with single runs go to stderr and into the page."""
     study = organise(*load_runs(paths), baseline)
     for problem in study.problems:
@@ -53,7 +55,10 @@ def write_report(paths: Sequence[Path], output: Path | None = None, baseline: st
     for index, section in enumerate(sections):
         used[section.slug] += 1
         prefix = section.slug + f"_{used[section.slug]}" * (used[section.slug] > 1)
-        stems = {name: f"{prefix}-{name.replace(' ', '_')}" for name in (*section.tables, *section.figures)}
+        stems = {
+            name: f"{prefix}-{name.replace(' ', '_')}"
+            for name in (*section.tables, *section.figures)
+        }
         written += stems.values()
         for name, table in section.tables.items():
             table.save(output / "tables", stems[name])
@@ -70,7 +75,9 @@ def write_report(paths: Sequence[Path], output: Path | None = None, baseline: st
     for _, path in (item for section in sections for item in section.media):
         if (size := path.stat().st_size) <= room:
             media[path], room = _embedded(path), room - size
-    template = jinja2.Template(Path(__file__).with_name("page.html.jinja").read_text("utf-8"), autoescape=True)
+    template = jinja2.Template(
+        Path(__file__).with_name("page.html.jinja").read_text("utf-8"), autoescape=True
+    )
     page = template.render(
         title=", ".join(path.resolve().name for path in paths),
         statuses=Counter(row[3] for row in runs.rows),

@@ -100,7 +100,10 @@ class Loop(Stateful):
             raise Stopped
         if time.monotonic() - self._shown_at > PROGRESS_SECONDS:
             self._shown_at = time.monotonic()
-            done, steps = min(1, self.trainer.progress / self.trainer.budget), self.trainer.env_steps()
+            done, steps = (
+                min(1, self.trainer.progress / self.trainer.budget),
+                self.trainer.env_steps(),
+            )
             left = self.train_seconds * (1 - done) / done if done else None
             for run, record in self._alive():
                 record.show({"done": done, "env_steps": steps[run], "seconds_left": left})
@@ -136,7 +139,9 @@ class Loop(Stateful):
 
     def _finish(self) -> None:
         trainer, settings = self.trainer, self._config.eval
-        digests = {run: record.save_policy(trainer.policy_arrays(run)) for run, record in self._alive()}
+        digests = {
+            run: record.save_policy(trainer.policy_arrays(run)) for run, record in self._alive()
+        }
         try:
             if settings.episodes and digests:
                 returns = trainer.evaluate(settings.episodes, "final evaluation", self._check_in)

@@ -20,7 +20,9 @@ def run_command(args: argparse.Namespace) -> int:
         for group in ALL_GROUPS:
             print(f"{group}: {', '.join(catalogue.options(group))}")
         return 0
-    grid = expand(args.overrides, multirun=args.multirun, config_dir=args.config_dir, repeat=args.repeat)
+    grid = expand(
+        args.overrides, multirun=args.multirun, config_dir=args.config_dir, repeat=args.repeat
+    )
     if args.cfg:
         configs = [
             config.model_dump(mode="json") | {"seed": next(iter(grid.seeds[identity]))}

@@ -23,7 +23,9 @@ def _sources(top_level_name: str) -> list[Path]:
     if spec is None:
         return []
     if spec.submodule_search_locations:
-        return [path for root in spec.submodule_search_locations for path in Path(root).rglob("*.py")]
+        return [
+            path for root in spec.submodule_search_locations for path in Path(root).rglob("*.py")
+        ]
     return [Path(spec.origin)] if spec.origin and spec.has_location else []
 
 
@@ -76,6 +78,6 @@ def changed_packages(code: dict[str, str], sweep: Path) -> list[str]:
 def verify_code(config: RunConfig, sweep: Path) -> None:
     if changed := changed_packages(fingerprint([config]), sweep):
         raise UserError(
-            f"The code of {' and '.join(changed)} was edited after this sweep was launched, so this "
-            "run did not start. Restore the code and run the same command again, or launch anew."
+            f"The code of {' and '.join(changed)} was edited after this sweep was launched, so "
+            "this run did not start. Restore the code and run the same command, or launch anew."
         )

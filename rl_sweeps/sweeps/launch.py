@@ -56,8 +56,8 @@ def _sole_launcher(plan: Plan) -> Iterator[None]:
         lock.acquire(timeout=1)
     except Timeout as error:
         raise UserError(
-            f"{plan.path} is already being run by another launch. Follow it with `rl-sweeps status`, "
-            "or stop it with `rl-sweeps cancel`."
+            f"{plan.path} is already being run by another launch. Follow it with "
+            "`rl-sweeps status`, or stop it with `rl-sweeps cancel`."
         ) from error
     try:
         (plan.path / CANCEL_REQUEST).unlink(missing_ok=True)
@@ -128,7 +128,9 @@ def _submit(plan: Plan, launcher: SlurmLauncher, command: str) -> None:
         if waiting := len(plan.unfinished()) - len(runs):
             console.print(f"{waiting} runs already have a job in the queue.")
         if packs:
-            console.print(f"Submitted job ids: {', '.join(slurm.submit(plan.path, packs, launcher))}")
+            console.print(
+                f"Submitted job ids: {', '.join(slurm.submit(plan.path, packs, launcher))}"
+            )
     console.print(f"The jobs go on without this command. See `rl-sweeps status {plan.path}`.")
 
 
@@ -137,9 +139,13 @@ def _follow_jobs(plan: Plan) -> None:
     with ProgressView() as view:
         while True:
             try:
-                jobs = {name: job for name, job in slurm.live_jobs(plan.path).items() if name in folders}
+                jobs = {
+                    name: job for name, job in slurm.live_jobs(plan.path).items() if name in folders
+                }
             except UserError as error:
-                raise UserError(f"{error}\nThe jobs go on: run this again to follow them.") from error
+                raise UserError(
+                    f"{error}\nThe jobs go on: run this again to follow them."
+                ) from error
             if not jobs:
                 return
             running = [name for name, (_, state) in jobs.items() if state == "RUNNING"]

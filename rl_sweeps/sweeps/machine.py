@@ -16,7 +16,9 @@ class Machine:
 
     @classmethod
     def here(cls, *, wants_gpus: bool, cores: int | None = None) -> "Machine":
-        allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        allowed = (
+            len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        )
         memory = psutil.virtual_memory().total
         if quota := _container_limit("cpu.max"):
             allowed = min(allowed or 1, max(1, quota[0] // quota[1]))
@@ -33,7 +35,9 @@ def _container_limit(name: str) -> list[int]:
 
 def _gpus() -> dict[str, int]:
     # Importing torch takes seconds, which a machine with no GPU driver can save.
-    if not (shutil.which("nvidia-smi") or Path("/dev/nvidiactl").exists() or Path("/dev/kfd").exists()):
+    if not (
+        shutil.which("nvidia-smi") or Path("/dev/nvidiactl").exists() or Path("/dev/kfd").exists()
+    ):
         return {}
     import torch
 

@@ -53,7 +53,9 @@ def make_packs(runs: list[Run], processes: int, memory: float) -> list[Pack]:
     for seeds in sorted(by_config.values(), key=lambda seeds: -_cost(seeds[0].config)):
         config = seeds[0].config
         size = run_bytes(config)
-        most = max(1, int(min(config.algo.max_pack(config, config.spec), memory / processes / (size + 1))))
+        most = max(
+            1, int(min(config.algo.max_pack(config, config.spec), memory / processes / (size + 1)))
+        )
         count = min(len(seeds), max(-(-len(seeds) // most), -(-processes // len(by_config))))
         threaded = config.spec.observation == "image" and config.algo.processes() == 1
         device = config.device if config.algo.USES_GPU else "cpu"
@@ -66,7 +68,9 @@ def make_packs(runs: list[Run], processes: int, memory: float) -> list[Pack]:
 def _cost(config: RunConfig) -> float:
     """Only the order matters: a long run that starts last leaves the other cores idle."""
     recurrent = hasattr(config.network, "sequence_length")
-    return config.budget * (5 if recurrent else 1) * (100 if config.spec.observation == "image" else 1)
+    return (
+        config.budget * (5 if recurrent else 1) * (100 if config.spec.observation == "image" else 1)
+    )
 
 
 def usable_gpus(pack: Pack, machine: Machine) -> list[str]:
@@ -90,7 +94,9 @@ def check_fits(pack: Pack, available: float, gpu_bytes: int | None, remedy: str)
         )
 
 
-def fit_to_machine(packs: list[Pack], machine: Machine, runs_per_gpu: int, total: int) -> list[Pack]:
+def fit_to_machine(
+    packs: list[Pack], machine: Machine, runs_per_gpu: int, total: int
+) -> list[Pack]:
     """Give threaded packs their share of the cores, and refuse any that cannot run here.
 
     The share follows from the sweep's `total` runs, not from what is left of it, so that a

@@ -54,9 +54,13 @@ class Plan:
         manifest["commands"] = list(dict.fromkeys([*manifest.get("commands", []), command]))
         manifest["left_out"] = manifest.get("left_out", {}) | self.grid.left_out
         write_json(self.path / MANIFEST, manifest)
-        dumps = {id(config): config.model_dump(mode="json") for config in self.grid.configs.values()}
+        dumps = {
+            id(config): config.model_dump(mode="json") for config in self.grid.configs.values()
+        }
         for run in runs:
-            run.folder.write_config(dumps[id(run.config)] | {"seed": run.seed, "sweep": self.path.name})
+            run.folder.write_config(
+                dumps[id(run.config)] | {"seed": run.seed, "sweep": self.path.name}
+            )
 
 
 def _is_finished(folder: RunFolder) -> bool:
@@ -81,7 +85,9 @@ def _derived_name(grid: Grid, code: dict[str, str]) -> str:
 
 def make_plan(grid: Grid) -> Plan:
     code = fingerprint(grid.configs.values())
-    path = Path(grid.launch.output_dir).expanduser() / (grid.launch.sweep or _derived_name(grid, code))
+    path = Path(grid.launch.output_dir).expanduser() / (
+        grid.launch.sweep or _derived_name(grid, code)
+    )
     runs = []
     for identity, config in grid.configs.items():
         stem = config.stem()

@@ -40,7 +40,9 @@ class Job:
         received: list[int] = []
         submitit_handlers = note_stop_signals(received)
         sys.path[:] = self.search_path
-        machine = Machine.here(wants_gpus=any(p.device != "cpu" for p in self.packs), cores=self.cpus)
+        machine = Machine.here(
+            wants_gpus=any(p.device != "cpu" for p in self.packs), cores=self.cpus
+        )
         packs = fit_to_machine(self.packs, machine, self.runs_per_gpu, len(self.packs))
         Pool(packs, machine, self.runs_per_gpu).run(lambda: bool(received), lambda: None)
         # After SIGTERM, whether the job comes back is SLURM's decision.
@@ -63,14 +65,18 @@ class Request:
 
 def _slurm(*command: str) -> str:
     try:
-        return subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
+        return subprocess.run(
+            command, capture_output=True, text=True, check=True, timeout=120
+        ).stdout
     except FileNotFoundError as error:
         raise UserError(
             f"{command[0]} is not on PATH. Run this on a SLURM login node, or leave out "
             "hydra/launcher=slurm to use this machine."
         ) from error
     except subprocess.SubprocessError as error:
-        raise UserError(f"{command[0]} failed: {getattr(error, 'stderr', None) or error}") from error
+        raise UserError(
+            f"{command[0]} failed: {getattr(error, 'stderr', None) or error}"
+        ) from error
 
 
 def submitted(sweep: Path) -> dict[str, str]:
@@ -82,7 +88,9 @@ def live_jobs(sweep: Path) -> dict[str, tuple[str, str]]:
     """The id and state of the job of each run whose job is still in the queue."""
     if not (jobs := submitted(sweep)):
         return {}
-    listing = _slurm("squeue", "--noheader", "--array", f"--name={_job_name(sweep)}", "--format=%i %T")
+    listing = _slurm(
+        "squeue", "--noheader", "--array", f"--name={_job_name(sweep)}", "--format=%i %T"
+    )
     states = dict(line.split() for line in listing.splitlines())
     return {run: (job, states[job]) for run, job in jobs.items() if job in states}
 
@@ -114,8 +122,12 @@ def requests(packs: list[Pack], launcher: SlurmLauncher) -> dict[Request, list[l
         needed = size * (largest.host_bytes() + CUDA_BYTES * (gpus > 0)) * MEMORY_MARGIN / 2**30
         if launcher.mem_gb and not gpus:
             check_fits(largest, launcher.mem_gb * 2**30 / size, None, "raise hydra.launcher.mem_gb")
-        request = Request(gpus, launcher.cpus_per_task or cpus, math.ceil(launcher.mem_gb or needed))
-        found.setdefault(request, []).extend(alike[i : i + size] for i in range(0, len(alike), size))
+        request = Request(
+            gpus, launcher.cpus_per_task or cpus, math.ceil(launcher.mem_gb or needed)
+        )
+        found.setdefault(request, []).extend(
+            alike[i : i + size] for i in range(0, len(alike), size)
+        )
     return found
 
 
@@ -137,7 +149,9 @@ def _frozen_package(sweep: Path) -> Path:
 
 def check_path(sweep: Path) -> None:
     if set(str(sweep.absolute())) & set("%'\"\\"):
-        raise UserError(f"sbatch misreads % \\ ' and \" in {sweep}. Choose another sweep or output_dir.")
+        raise UserError(
+            f"sbatch misreads % \\ ' and \" in {sweep}. Choose another sweep or output_dir."
+        )
 
 
 def submit(sweep: Path, packs: list[Pack], launcher: SlurmLauncher) -> list[str]:
@@ -160,7 +174,9 @@ def submit(sweep: Path, packs: list[Pack], launcher: SlurmLauncher) -> list[str]
             try:
                 handles = executor.submit_array(jobs)
             except FailedJobError as error:
-                raise UserError(f"sbatch refused the jobs. Check hydra.launcher.\n{error}") from error
+                raise UserError(
+                    f"sbatch refused the jobs. Check hydra.launcher.\n{error}"
+                ) from error
             ids = {
                 folder.name: handle.job_id
                 for handle, group in zip(handles, batch, strict=True)

@@ -36,7 +36,9 @@ def print_plan(plan: Plan, unfinished: list[Run], packs: list[Pack]) -> None:
     ):
         counts += [f"{count} {meaning}"] * (count > 0)
     console.print(f"Sweep {plan.path}: {', '.join(counts)}")
-    for name, reason in list(grid.left_out.items())[: None if grid.launch.dry_run else MOST_LEFT_OUT]:
+    for name, reason in list(grid.left_out.items())[
+        : None if grid.launch.dry_run else MOST_LEFT_OUT
+    ]:
         console.print(f"  left out {name}: {reason}")
     if not grid.launch.dry_run:
         return
@@ -74,8 +76,19 @@ def print_results(plan: Plan, found: list[Status]) -> None:
         spread = f" ± {statistics.stdev(scores):.3g}" if len(scores) > 1 else ""
         row = [env, method, f"{len(results)}/{len(runs)}", _mean(results, "eval_return") + spread]
         row += [_mean(results, "exact_return")] * exact + [_mean(results, "train_return")]
-        rows.append([*row, _mean(results, "env_steps", ",.0f"), _mean(results, "train_seconds", ",.1f")])
-    header = ["env", "method", "seeds", "eval (mean ± sd)", *["exact"] * exact, "train", "steps", "seconds"]
+        rows.append(
+            [*row, _mean(results, "env_steps", ",.0f"), _mean(results, "train_seconds", ",.1f")]
+        )
+    header = [
+        "env",
+        "method",
+        "seeds",
+        "eval (mean ± sd)",
+        *["exact"] * exact,
+        "train",
+        "steps",
+        "seconds",
+    ]
     console.print()
     console.print(table(header, rows, len(header) - 2))
     console.print()

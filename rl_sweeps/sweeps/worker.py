@@ -89,7 +89,9 @@ def _train_cohort(
 
 def note_stop_signals(received: list[int]) -> dict[int, Any]:
     """From now on, append them to the list. Returns the handlers that were replaced."""
-    heeded = [n for n in STOP_SIGNALS if n != signal.SIGHUP or signal.getsignal(n) != signal.SIG_IGN]
+    heeded = [
+        n for n in STOP_SIGNALS if n != signal.SIGHUP or signal.getsignal(n) != signal.SIG_IGN
+    ]
     return {n: signal.signal(n, lambda number, _: received.append(number)) for n in heeded}
 
 

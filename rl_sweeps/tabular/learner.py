@@ -1,6 +1,7 @@
 """Monte Carlo, Q-learning and SARSA as runs, over a model or through Gymnasium."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,11 @@ import numpy as np
 from rl_sweeps.config.buffers import PrioritizedOption
 from rl_sweeps.config.explorations import BoltzmannOption, ScheduledOption
 from rl_sweeps.config.run import RunConfig
-from rl_sweeps.config.tabular_algos import MonteCarloOption, QLearningOption, TemporalDifferenceOption
+from rl_sweeps.config.tabular_algos import (
+    MonteCarloOption,
+    QLearningOption,
+    TemporalDifferenceOption,
+)
 from rl_sweeps.envs.episodes import Scoreboard
 from rl_sweeps.runs.trainer import Row
 from rl_sweeps.seeding import derive_seeds
@@ -36,7 +41,9 @@ def rules_of(config: RunConfig) -> Rules:
     span = float(exploration.decay_span(config.budget))
     exploring = *exploration.endpoints(), span, exploration.schedule == "exponential"
     boltzmann = isinstance(exploration, BoltzmannOption)
-    return Rules(method, algo.gamma, config.buffer.n_step, boltzmann, exploring, alpha, beta, *priority)
+    return Rules(
+        method, algo.gamma, config.buffer.n_step, boltzmann, exploring, alpha, beta, *priority
+    )
 
 
 class TabularLearner(TableTrainer):
@@ -56,13 +63,16 @@ class TabularLearner(TableTrainer):
         self.envs = None if self._model else config.env.build(derive_seeds(seeds, "envs"))
 
         moments = spec.max_episode_steps + 1
-        scratch = (
-            np.zeros(self.values.shape[1:], np.int64),
-            *(np.zeros(moments, kind) for kind in (np.int64, np.int64, np.float64)),
-        )
+        scratch = {
+            "first_seen": np.zeros(self.values.shape[1:], np.int64),
+            "states": np.zeros(moments, np.int64),
+            "actions": np.zeros(moments, np.int64),
+            "rewards": np.zeros(moments),
+        }
+        rows = zip(self.values, self.visits, self.totals, self.streams, strict=True)
         self._tables = [
-            Table(self.values[run], self.visits[run], *scratch, self.totals[run], self.streams[run])
-            for run in range(runs)
+            Table(values, visits, totals=totals, stream=stream, **scratch)
+            for values, visits, totals, stream in rows
         ]
         self._replays: list[Replay | None] = [None] * runs
         if config.replay_slots and isinstance(config.algo, QLearningOption):
@@ -76,10 +86,11 @@ class TabularLearner(TableTrainer):
             for episode in range(self.progress, until):
                 self._play_through_gymnasium(episode)
         else:
-            world = self._model, self._spec.max_episode_steps
-            for run, table in enumerate(self._tables):
-                learner = table, self._replays[run], self._rules, self.scoreboard.tallies[run]
-                self._refuse_endless(rules.play_on_model(*world, *learner, self.progress, until))
+            play = partial(rules.play_on_model, self._model, self._spec.max_episode_steps)
+            for table, replay, tally in zip(
+                self._tables, self._replays, self.scoreboard.tallies, strict=True
+            ):
+                self._refuse_endless(play(table, replay, self._rules, tally, self.progress, until))
         self.progress = until
 
     def _play_through_gymnasium(self, episode: int) -> None:

@@ -10,7 +10,9 @@ SMOOTHING = 2
 # From light to dark blue: lightness alone carries the value, whatever the reader's colour vision.
 SHADES = np.array([(239, 246, 252), (107, 174, 214), (8, 69, 148)])
 ENDINGS = {"H": ((70, 70, 70), "white"), "G": ((230, 159, 0), "black")}
-ARROW = np.array([(-1, -0.16), (0.15, -0.16), (0.15, -0.55), (1, 0), (0.15, 0.55), (0.15, 0.16), (-1, 0.16)])
+ARROW = np.array(
+    [(-1, -0.16), (0.15, -0.16), (0.15, -0.55), (1, 0), (0.15, 0.55), (0.15, 0.16), (-1, 0.16)]
+)
 
 
 def draw_policy(grid: Grid, policy: np.ndarray, values: np.ndarray) -> Image.Image:
@@ -30,7 +32,9 @@ def draw_policy(grid: Grid, policy: np.ndarray, values: np.ndarray) -> Image.Ima
         centre = left + cell / 2, top + cell * (0.42 if with_text else 0.5)
         if letter not in ENDINGS:
             right, down = grid.moves[policy[state]]
-            corners = centre + ARROW @ [[right, down], [-down, right]] * cell * (0.24 if with_text else 0.4)
+            corners = centre + ARROW @ [[right, down], [-down, right]] * cell * (
+                0.24 if with_text else 0.4
+            )
             draw.polygon(corners.ravel().tolist(), ink)
         if with_text and letter in ENDINGS:
             draw.text((centre[0], top + cell / 2), letter, ink, font, "mm")

@@ -24,7 +24,9 @@ class Planner(TableTrainer):
         algo = self._config.algo
         assert isinstance(algo, PlannerOption)
         if isinstance(algo, ValueIterationOption):
-            solution = value_iteration(self._dynamics, algo.gamma, algo.max_iterations, algo.threshold)
+            solution = value_iteration(
+                self._dynamics, algo.gamma, algo.max_iterations, algo.threshold
+            )
         else:
             solution = policy_iteration(self._dynamics, algo.gamma, algo.max_iterations)
         self.actions[:], self.values[:], self.iterations = solution

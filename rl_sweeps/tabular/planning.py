@@ -108,6 +108,11 @@ def _greedy(dynamics: Dynamics, values: np.ndarray, gamma: float, limit: int) ->
     if gamma < 1:
         return choices.argmax(1)
     best = choices >= choices.max(1, keepdims=True) - TIE * max(1, np.abs(values).max())
+    # Where finishing costs something, a tied action that can circle for ever is really better.
+    circling = best & (values < -TIE)[:, None] & ~dynamics.may_end.reshape(best.shape)
+    while (leaving := circling & (dynamics.continuing @ ~circling.any(1) > 0).reshape(best.shape)).any():
+        circling &= ~leaving
+    best[circling.any(1)] = False
     policy = dynamics.ending_policy(best, "At gamma 1 the best policy never ends its episode")
     return _improve(dynamics, policy, np.where(best, -1.0, -np.inf).ravel(), 1 - 1e-6, limit).policy
 
@@ -125,7 +130,10 @@ def value_iteration(dynamics: Dynamics, gamma: float, limit: int, threshold: flo
             _improve(dynamics, first, dynamics.rewards, gamma, limit)
     values = np.zeros(dynamics.states)
     for iteration in range(1, limit + 1):
-        previous, values = values, np.maximum.reduce(dynamics.backup(values, dynamics.rewards, gamma).T.copy())
+        previous, values = (
+            values,
+            np.maximum.reduce(dynamics.backup(values, dynamics.rewards, gamma).T.copy()),
+        )
         if np.abs(values - previous).max() <= threshold:
             return Solution(_greedy(dynamics, values, gamma, limit), values, iteration)
     raise _not_converged(limit)

@@ -48,7 +48,9 @@ class Table(NamedTuple):
 
 @lean_kernel
 def levels_at(rules: Rules, episode: int) -> Levels:
-    return Levels(_at(rules.exploring, episode), _at(rules.alpha, episode), _at(rules.beta, episode))
+    return Levels(
+        _at(rules.exploring, episode), _at(rules.alpha, episode), _at(rules.beta, episode)
+    )
 
 
 @lean_kernel
@@ -65,7 +67,9 @@ def _best(values: np.ndarray, state: int) -> float:
 
 
 @lean_kernel
-def choose(values: np.ndarray, state: int, boltzmann: bool, level: float, stream: np.ndarray) -> int:
+def choose(
+    values: np.ndarray, state: int, boltzmann: bool, level: float, stream: np.ndarray
+) -> int:
     draw, count, row = uniform(stream, 0), values.shape[1], np.uint64(state)
     if not boltzmann and draw < level:
         return int(uniform(stream, 0) * count)

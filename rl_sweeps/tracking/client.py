@@ -58,7 +58,9 @@ class WandbRun:
                 shutil.rmtree(earlier)
         stem = folder.path.resolve().name.rpartition("-seed")[0]
         sweep = settings["sweep"] or ""
-        flat = {"method": method_name(settings), "env_name": env_label(settings)} | choices(settings)
+        flat = {"method": method_name(settings), "env_name": env_label(settings)} | choices(
+            settings
+        )
         self._run = wandb.init(
             id=run_id,
             resume="allow" if mode == "online" else None,
@@ -84,7 +86,7 @@ class WandbRun:
             ),
         )
         self._run.define_metric("*", step_metric="env_steps")
-        self._rows_on_server = self._run.starting_step if self._run.resumed else 0
+        self._rows_on_server = self._run.step if self._run.resumed else 0
 
     def send_new_rows(self) -> None:
         with (self._folder / METRICS).open("rb") as metrics:

@@ -31,7 +31,9 @@ def create_dashboard(path: Path) -> str:
         return panels.LinePlot(title=title, x="env_steps", y=[metric], **averaged)
 
     sections = [
-        workspaces.Section(name=name, panels=[plot(m) for m in metrics if m in logged], is_open=True)
+        workspaces.Section(
+            name=name, panels=[plot(m) for m in metrics if m in logged], is_open=True
+        )
         for name, metrics in SECTIONS.items()
         if logged.intersection(metrics)
     ]
@@ -40,13 +42,17 @@ def create_dashboard(path: Path) -> str:
         filters=[workspaces.Config("sweep").isin(sweeps)], groupby=[workspaces.Metric("Group")]
     )
     try:
-        return workspaces.Workspace(
-            name=", ".join(sweeps),
-            entity=account["entity"] or wandb.Api().default_entity or "",
-            project=account["project"],
-            sections=sections,
-            settings=workspaces.WorkspaceSettings(x_axis="env_steps"),
-            runset_settings=selection,
-        ).save().url
+        return (
+            workspaces.Workspace(
+                name=", ".join(sweeps),
+                entity=account["entity"] or wandb.Api().default_entity or "",
+                project=account["project"],
+                sections=sections,
+                settings=workspaces.WorkspaceSettings(x_axis="env_steps"),
+                runset_settings=selection,
+            )
+            .save()
+            .url
+        )
     except wandb.Error as error:
         raise UserError(f"W&B did not save the workspace: {error}\nSync the runs first.") from error

@@ -32,6 +32,8 @@ def sync(path: Path) -> int:
             print(f"Skipped {folder.path}: {error}", file=sys.stderr)
             failed += 1
         except WandbError as error:
-            raise UserError(f"W&B failed after {sent} runs: {error}\nRun this again to go on.") from error
+            raise UserError(
+                f"W&B failed after {sent} runs: {error}\nRun this again to go on."
+            ) from error
     print(f"Synced {sent} runs.")
     return int(failed > 0)

@@ -12,11 +12,14 @@ import numpy as np
 import torch
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 from torch import Tensor
 
 from rl_sweeps.compute.capture import run_foreign
-from rl_sweeps.kernels import kernel
+from rl_sweeps.kernels import kernel, numba_settings
+
+# Untyped, because callers leave out the first argument, the typing context.
+intrinsic: Any = numba.extending.intrinsic
 
 LANES = 64
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
@@ -70,7 +73,9 @@ def add_scaled(_: Any, total: Any, scale: Any, values: Any) -> Any:
 def dot(_: Any, left: Any, right: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), _VECTOR])
-        add_up = cgutils.get_or_insert_function(builder.module, kind, "llvm.vector.reduce.fadd.v64f32")
+        add_up = cgutils.get_or_insert_function(
+            builder.module, kind, "llvm.vector.reduce.fadd.v64f32"
+        )
         products = builder.fmul(*args, flags=_FAST)
         return builder.call(add_up, [ir.FloatType()(0), products], fastmath=_FAST)
 
@@ -115,4 +120,4 @@ def parallel_kernel(function: Callable[..., None]) -> Callable[..., None]:
 
 
 def threads() -> int:
-    return min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
+    return min(torch.get_num_threads(), numba_settings.NUMBA_NUM_THREADS)

@@ -113,7 +113,9 @@ def _backward(
 
 class _Changes(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, frames: Tensor, shades: Tensor, taps: Tensor, bases: Tensor) -> Tensor:
+    def forward(
+        context: Any, frames: Tensor, shades: Tensor, taps: Tensor, bases: Tensor
+    ) -> Tensor:
         out = torch.empty(len(frames), OUT_SIDE, OUT_SIDE * FILTERS)
         _forward(threads(), frames, shades, taps, bases, out)
         context.save_for_backward(frames, shades, out)
@@ -136,7 +138,7 @@ def _tap_layout(stack: int, scale: float) -> tuple[Tensor, Tensor]:
     return places.permute(5, 2, 4, 1, 3, 0).flip(3, 4).flatten(), later_frames
 
 
-def convolve_pixels(frames: Tensor, weight: Tensor, bias: Tensor, scale: float) -> Tensor:
+def convolve_pixels(frames: Tensor, weight: Tensor, bias: Any, scale: float) -> Tensor:
     """`relu(conv2d(frames * scale, weight, bias, stride=4))` for uint8 [item, stack, 84, 84]."""
     places, later_frames = _tap_layout(frames.shape[1], scale)
     with torch.autocast("cpu", enabled=False):

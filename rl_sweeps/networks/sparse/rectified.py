@@ -130,8 +130,12 @@ def _backward(
 
 class _Product(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, inputs: Tensor, reads: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        out = bias.expand(len(inputs), reads.shape[1], -1).clone(memory_format=torch.contiguous_format)
+    def forward(
+        context: Any, inputs: Tensor, reads: Tensor, weight: Tensor, bias: Tensor
+    ) -> Tensor:
+        out = bias.expand(len(inputs), reads.shape[1], -1).clone(
+            memory_format=torch.contiguous_format
+        )
         _forward(threads(), inputs, reads, weight, out)
         context.save_for_backward(inputs, reads, weight)
         return out

@@ -1,0 +1,1 @@
+"""An example of your own components. docs/extending.md explains it."""

@@ -1,0 +1,1 @@
+kind: my_lab.parts:AbsoluteDQN

@@ -1,0 +1,2 @@
+kind: my_lab.parts:CountBonusOption
+bonus: 10

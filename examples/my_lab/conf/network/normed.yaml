@@ -1,0 +1,2 @@
+kind: my_lab.parts:NormedTorso
+width: 64
