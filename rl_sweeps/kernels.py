@@ -41,7 +41,9 @@ def kernel(function: Function, **options: Any) -> Function:
     folder, theirs = _cache_folder(), numba_settings.CACHE_DIR
     numba_settings.CACHE_DIR = folder
     try:
-        return cast(Function, numba.njit(cache=True, error_model="numpy", **options)(function))
+        return cast(
+            Function, numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
+        )
     finally:
         numba_settings.CACHE_DIR = theirs
 

@@ -1,9 +1,10 @@
 """The base of every group's options, and how a YAML's `kind` finds its class."""
 
 import pkgutil
-from typing import ClassVar, Self
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from rl_sweeps.errors import UserError, suggestion
 
@@ -18,6 +19,14 @@ class Settings(BaseModel):
         use_attribute_docstrings=True,
         defer_build=True,
     )
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _booleans_are_no_numbers(cls, given: Any, validate: Callable[[Any], Any]) -> Any:
+        value = validate(given)
+        if isinstance(given, bool) and not isinstance(value, bool):
+            raise ValueError("it should be a number")
+        return value
 
 
 class Option(Settings):

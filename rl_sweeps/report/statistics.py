@@ -21,7 +21,7 @@ def t_quantile(freedom: float) -> float:
 
 
 def _around(value: float, error: float, freedom: float) -> Estimate:
-    reach = error * t_quantile(freedom) if error else 0.0
+    reach = float(error) * t_quantile(freedom) if error else 0.0
     return Estimate(value, value - reach, value + reach)
 
 

@@ -19,7 +19,12 @@ from rl_sweeps.sweeps.packing import Pack, sharers, usable_gpus
 from rl_sweeps.sweeps.worker import DISK_ERROR
 
 POLL_SECONDS = 0.05
-THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "NUMBA_NUM_THREADS",
+)
 WORKER_DEFAULTS = {
     "GOMP_SPINCOUNT": "3000",  # Idle OpenMP threads otherwise spin on the emulators' cores.
     "WANDB_ERROR_REPORTING": "false",

@@ -110,7 +110,9 @@ def _greedy(dynamics: Dynamics, values: np.ndarray, gamma: float, limit: int) ->
     best = choices >= choices.max(1, keepdims=True) - TIE * max(1, np.abs(values).max())
     # Where finishing costs something, a tied action that can circle for ever is really better.
     circling = best & (values < -TIE)[:, None] & ~dynamics.may_end.reshape(best.shape)
-    while (leaving := circling & (dynamics.continuing @ ~circling.any(1) > 0).reshape(best.shape)).any():
+    while (
+        leaving := circling & (dynamics.continuing @ ~circling.any(1) > 0).reshape(best.shape)
+    ).any():
         circling &= ~leaving
     best[circling.any(1)] = False
     policy = dynamics.ending_policy(best, "At gamma 1 the best policy never ends its episode")

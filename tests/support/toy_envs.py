@@ -62,7 +62,7 @@ class Faulty(Recall):
                 os.kill(os.getpid(), signal.SIGKILL)
             if self.fault == "exit":
                 raise SystemExit(0)
-        return observation, np.nan if self.fault == "nan" else reward, *rest
+        return observation, np.nan if self.fault == "poison" else reward, *rest
 
 
 class Unrepeatable(Counting):

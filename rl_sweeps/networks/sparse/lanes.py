@@ -112,7 +112,9 @@ def parallel_kernel(function: Callable[..., None]) -> Callable[..., None]:
     compiled = kernel(function, parallel=True)
 
     def call(*arguments: Any) -> None:
+        torch_threads = torch.get_num_threads()
         numba.set_num_threads(threads())
+        torch.set_num_threads(torch_threads)  # Starting numba's pool resets the OpenMP they share.
         arrays = [a.detach().numpy() if isinstance(a, Tensor) else a for a in arguments]
         run_foreign(partial(compiled, *arrays))
 

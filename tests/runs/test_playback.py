@@ -1,0 +1,50 @@
+import imageio.v2 as imageio
+import numpy as np
+import pytest
+from helpers import TINY, TINY_ATARI, toy, train_here
+
+import rl_sweeps
+from rl_sweeps.cli import main
+
+
+@pytest.mark.parametrize(
+    ("overrides", "name", "height"),
+    [
+        (f"{TINY} variant=rainbow network=recurrent", "film.mp4", 400),
+        (f"{TINY_ATARI} env.max_episode_steps=40", "film.gif", 210),
+        ("algo=value_iteration env.slippery=false", "film.gif", 256),
+    ],
+)
+def test_evaluate_replays_and_records(overrides, name, height, tmp_path, capsys):
+    (folder,) = train_here(overrides, tmp_path)
+    assert main(["evaluate", str(folder.path), "--episodes=3", f"--record={tmp_path / name}"]) == 0
+    assert "Mean return over 3 episodes" in capsys.readouterr().out
+    frames = imageio.mimread(tmp_path / name, memtest=False)
+    assert len(frames) > 3 and frames[0].shape[0] == height
+
+
+def test_a_loaded_policy_is_the_trained_one(tmp_path):
+    sizes = (
+        "steps=4000 network.hidden=[32,32] algo.batch_size=64 algo.lr=5e-3 algo.learning_starts=200"
+    )
+    (folder,) = train_here(f"{toy('Recall')} network=recurrent {sizes}", tmp_path)
+    policy = rl_sweeps.load_policy(folder.path)
+    for cue in (0, 1, 1, 0):
+        policy.reset()
+        seen = np.float32([[2 * cue - 1, 0], [0, 0.25], [0, 0.5], [0, 0.75]])
+        assert [policy(observation) for observation in seen][-1] == cue
+
+    with pytest.raises(rl_sweeps.UserError, match="is no run"):
+        rl_sweeps.load_policy(tmp_path)
+    (folder / "policy.safetensors").write_bytes(b"nonsense")
+    with pytest.raises(rl_sweeps.UserError, match="is damaged"):
+        rl_sweeps.load_policy(folder.path)
+
+
+def test_the_api_runs_and_loads(tmp_path):
+    run = rl_sweeps.run("algo=q_learning", "episodes=500", "seed=4", f"output_dir={tmp_path}")
+    (row,) = rl_sweeps.load_sweep(run.path.parent).to_dict("records")
+    assert (row["method"], row["seed"], row["algo.lr"]) == ("q_learning", 4, 0.7)
+    assert row["exact_return"] == run.result["exact_return"]
+    assert rl_sweeps.load_sweep(tmp_path, curves=True)["env_steps"].max() == run.result["env_steps"]
+    assert [*map(rl_sweeps.load_policy(run.path), range(16))] == run.result["policy"]
