@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from rl_sweeps.errors import UserError
+
 State = dict[str, Any]
 
 
@@ -41,3 +43,21 @@ class Stateful:
                 value.load_state_dict(run, state[name])
             elif isinstance(value, int | float):
                 setattr(self, name, state[name])
+
+
+def check_saveable(part: Stateful, runs: int) -> None:
+    """Refuse state that a checkpoint would silently miss, before any training depends on it."""
+    saves_itself = type(part).state_dict is not Stateful.state_dict
+    for name, value in vars(part).items():
+        if isinstance(value, Stateful):
+            check_saveable(value, runs)
+        elif not (
+            saves_itself or name.startswith("_") or isinstance(value, int | float | str | None)
+        ):
+            if is_array(value) and len(value) == runs:
+                continue
+            raise UserError(
+                f"{type(part).__name__}.{name} cannot be checkpointed. Make it a number or an array "
+                f"whose first axis has length {runs}, call it _{name} if it never changes, or "
+                "override state_dict and load_state_dict."
+            )

@@ -34,7 +34,7 @@ class Actor(Stateful):
         )
         self._continues = torch.zeros(shape, dtype=torch.bool, device=device)
         self._actions = torch.zeros(shape, dtype=torch.int64, device=device)
-        self._outputs = torch.zeros(*shape, *network.output_shape, device=device)
+        self._outputs = torch.zeros(*shape, *network.head.shape, device=device)
         self._act = captured(self._advance, hardware, streams)
         self._peek = captured(lambda: self._outputs.copy_(self._look()[2]), hardware, streams)
         self.stacks = self._frames.new_zeros(*shape, config.layers.stack(spec), *spec.shape)

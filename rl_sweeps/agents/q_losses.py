@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from rl_sweeps.state import Stateful
+
 
 def of_action(outputs: Tensor, actions: Tensor) -> Tensor:
     """The atoms [..., atom] of one action for each item."""
@@ -25,7 +27,7 @@ def project(masses: Tensor, positions: Tensor, v_min: float, v_max: float) -> Te
     return projected.scatter_add_(-1, below + 1, upper)
 
 
-class QLoss(ABC):
+class QLoss(Stateful, ABC):
     atoms = 1  # outputs for each action
 
     def values(self, outputs: Tensor) -> Tensor:

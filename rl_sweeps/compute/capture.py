@@ -5,6 +5,7 @@ to its buffers, so autograd, modules and views cost nothing on replay. Both dema
 function: fixed shapes, all state in tensors that are updated in place, and no reads by the host.
 """
 
+import gc
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
@@ -48,6 +49,7 @@ class CudaGraph:
             torch.cuda.current_stream().wait_stream(self._side_stream)
             return
         if self._graph is None:
+            gc.collect()  # Freeing an old evaluation's graph in mid-capture would spoil this one.
             self._graph = torch.cuda.CUDAGraph()
             for generator in self._streams.generators:
                 self._graph.register_generator_state(generator)
@@ -101,7 +103,9 @@ class _Recorder(TorchDispatchMode):
             return result
         if op._schema.is_mutable:
             self.kernels.append(_bound(op, args, kwargs))
-        elif name == "_to_copy":
+        elif name in ("zeros", "zeros_like", "new_zeros"):
+            self.kernels.append(outputs[0].zero_)
+        elif name in ("_to_copy", "clone"):
             self.kernels.append(partial(outputs[0].copy_, args[0]))
         elif (writer := _writing_overload(op)) and None not in outputs:
             names = [argument.name for argument in writer._schema.arguments if argument.is_out]
@@ -114,9 +118,18 @@ class _Recorder(TorchDispatchMode):
 
 
 _COMPUTE_NOTHING = {"_unsafe_view", "empty", "empty_like", "empty_strided", "new_empty"}
+# Torch's own bindings take half as long to call as the operators, with the same arguments here.
+_SAME_IN_PYTHON = {
+    *("add", "sub", "mul", "div", "bmm", "baddbmm", "addcmul", "sigmoid", "tanh", "sum", "argmax"),
+    *("gather", "index_select", "cat", "stack", "lt", "gt", "where", "cumsum", "abs"),
+    *("add_", "mul_", "div_", "abs_", "relu_", "copy_", "clamp_min_", "uniform_", "normal_"),
+}
 
 
 def _bound(op: Any, args: Any, kwargs: Any) -> Callable[[], Any]:
+    name = op.overloadpacket.__name__
+    if name in _SAME_IN_PYTHON:
+        return partial(getattr(Tensor if name.endswith("_") else torch, name), *args, **kwargs)
     return partial(op._op, *args, **kwargs)
 
 

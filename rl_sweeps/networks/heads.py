@@ -33,6 +33,7 @@ class DuelingHead(nn.Module):
         super().__init__()
         self.value = PlainHead(widths, 1, atoms, layers)
         self.advantage = PlainHead(widths, actions, atoms, layers)
+        self.shape = self.advantage.shape
 
     def forward(self, features: Tensor) -> Tensor:
         advantages = self.advantage(features)
@@ -47,6 +48,7 @@ class ActorCriticHead(nn.Module):
     ) -> None:
         super().__init__()
         self.both = PlainHead(widths, actions + 1, atoms, layers)
+        self.shape = self.both.shape
         for parameter in self.both.output.parameters():
             parameter.data[..., :actions] *= 0.01  # The first policy is nearly uniform.
 

@@ -1,7 +1,5 @@
 """A torso, a core and a head, chosen once from the config."""
 
-from collections.abc import Callable, Sequence
-
 import torch
 from torch import Tensor, nn
 
@@ -9,11 +7,9 @@ from rl_sweeps.compute.device import Hardware
 from rl_sweeps.config.networks import FeedForwardOption, RecurrentOption
 from rl_sweeps.envs.base import EnvSpec
 from rl_sweeps.networks.cores import LSTM, NoMemory
-from rl_sweeps.networks.heads import DuelingHead, PlainHead
+from rl_sweeps.networks.heads import ActorCriticHead, DuelingHead, PlainHead
 from rl_sweeps.networks.layers import LayerFactory
 from rl_sweeps.networks.torsos import use_sparse_kernels
-
-HeadType = Callable[[Sequence[int], int, int, LayerFactory], nn.Module]
 
 
 class Network(nn.Module):
@@ -24,7 +20,7 @@ class Network(nn.Module):
         layers: LayerFactory,
         hardware: Hardware,
         atoms: int = 1,
-        head: HeadType | None = None,
+        head: type[ActorCriticHead] | None = None,
     ) -> None:
         super().__init__()
         self.bf16 = hardware.bf16
@@ -37,10 +33,8 @@ class Network(nn.Module):
         if isinstance(option, RecurrentOption):
             self.core = LSTM(widths[0], widths[1], layers.initial)
             widths = [widths[1], *option.head_hidden]
-        head = head or (DuelingHead if option.dueling else PlainHead)
-        self.head = head(widths, spec.actions, atoms, layers)
-        with torch.no_grad():
-            self.output_shape = self.head.eval()(torch.zeros(shape[0], 1, widths[0])).shape[2:]
+        head_type = head or (DuelingHead if option.dueling else PlainHead)
+        self.head = head_type(widths, spec.actions, atoms, layers)
         self.to(hardware.device).train()
         if spec.flat_colours and option.built_in and hardware.device.type == "cpu":
             use_sparse_kernels(self, hardware.bf16)

@@ -13,7 +13,7 @@ from rl_sweeps.runs.folder import CHECKPOINTS, VIDEO
 from rl_sweeps.runs.playback import replay
 from rl_sweeps.runs.record import RunRecord
 from rl_sweeps.runs.trainer import Row
-from rl_sweeps.state import State, Stateful
+from rl_sweeps.state import State, Stateful, check_saveable
 
 CHUNK_SECONDS = 0.2  # how soon a signal is noticed
 PROGRESS_SECONDS = 1.0
@@ -40,6 +40,7 @@ class Loop(Stateful):
         self._saved_at = self._shown_at = time.monotonic()
         self.threads = threads
         self.trainer = config.algo.build(config, [record.seed for record in records], threads)
+        check_saveable(self.trainer, len(records))
         self.train_seconds = 0.0
         self.exact = True  # whether every resumption restored everything
         self.logged_progress, self.logged_seconds = 0, 0.0

@@ -22,6 +22,7 @@ from rl_sweeps.sweeps.plan import Plan, Run
 from rl_sweeps.sweeps.status import Status, launch_lock, progress_of, statuses
 from rl_sweeps.sweeps.summary import print_plan
 from rl_sweeps.sweeps.worker import note_stop_signals
+from rl_sweeps.tracking.client import require_login
 
 LONGEST_POLL_SECONDS = 30
 
@@ -29,6 +30,8 @@ LONGEST_POLL_SECONDS = 30
 def launch(plan: Plan, command: str) -> list[Status] | None:
     """The runs' outcomes, or None after a dry run or a detached submission."""
     plan.check_code()
+    if any(config.wandb.mode == "online" for config in plan.grid.configs.values()):
+        require_login()
     launcher = plan.grid.launcher
     unrecorded: dict[Path, str] = {}
     if isinstance(launcher, SlurmLauncher):

@@ -1,5 +1,6 @@
 """What a launch prints before it starts and after it ends."""
 
+import shlex
 import statistics
 from typing import Any
 
@@ -11,6 +12,7 @@ from rl_sweeps.sweeps.packing import Pack, run_bytes
 from rl_sweeps.sweeps.plan import Plan, Run
 from rl_sweeps.sweeps.slurm import requests
 from rl_sweeps.sweeps.status import Status, tally
+from rl_sweeps.tracking.client import UNSENT, resolve_mode
 
 MOST_LEFT_OUT = 20
 
@@ -99,4 +101,15 @@ def print_results(plan: Plan, found: list[Status]) -> None:
             console.print(f"{status.state.upper()} {status.folder.path.name}: {status.detail}")
     if len(finished) < len(found):
         console.print(f"{tally(found)}. Run the same command again to continue.")
+    _print_tracking(plan)
     console.print(f"Results: {plan.path if plan.grid.is_sweep else plan.runs[0].folder.path}")
+
+
+def _print_tracking(plan: Plan) -> None:
+    settings, upload = plan.runs[0].config.wandb, f"rl-sweeps sync {shlex.quote(str(plan.path))}"
+    if unsent := sum((run.folder / UNSENT).exists() for run in plan.runs):
+        console.print(f"W&B: {unsent} runs did not get through. To upload them: {upload}")
+    elif (mode := resolve_mode(settings.mode)) == "offline":
+        console.print(f"W&B: offline. To upload: {upload}")
+    elif mode == "online":
+        console.print(f"W&B: project {settings.project}")

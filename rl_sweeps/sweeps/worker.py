@@ -82,9 +82,8 @@ def _train_cohort(
     finally:
         if loop:
             loop.trainer.close()
-        if mirror and (problem := mirror.close(hurry=should_stop())):
-            for record in records:
-                record.log(problem)
+        if mirror:
+            mirror.close(hurry=should_stop())
 
 
 def note_stop_signals(received: list[int]) -> dict[int, Any]:

@@ -10,10 +10,12 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import urlparse
 
+from rl_sweeps.errors import UserError
 from rl_sweeps.labels import choices, env_label, method_name
 from rl_sweeps.runs.folder import METRICS, POLICY_PICTURE, VIDEO, RunFolder, atomic_file
 
 CONNECT_SECONDS = 30
+UNSENT = "wandb-unsent.txt"
 BULKY_RESULTS = ("policy", "eval_returns", "versions", "warnings", "format_version")
 
 
@@ -25,6 +27,11 @@ def is_logged_in() -> bool:
     with suppress(OSError, netrc.NetrcParseError):
         return server in netrc.netrc(os.environ.get("NETRC")).hosts
     return False
+
+
+def require_login() -> None:
+    if not is_logged_in():
+        raise UserError("You are not logged in to W&B. Run `wandb login`, or set WANDB_API_KEY.")
 
 
 def resolve_mode(mode: str) -> str:
@@ -119,6 +126,7 @@ class WandbRun:
         summary = {k: v for k, v in result.items() if k not in BULKY_RESULTS and v is not None}
         self._run.summary.update(summary)
         self._run.finish(exit_code=int(result.get("status") == "failed"))
+        (self._folder / UNSENT).unlink(missing_ok=True)
 
 
 def _gif(path: str) -> Any:

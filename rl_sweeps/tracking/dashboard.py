@@ -5,7 +5,7 @@ from typing import Any
 
 from rl_sweeps.errors import UserError
 from rl_sweeps.report.load import load_runs
-from rl_sweeps.tracking.sync import require_login
+from rl_sweeps.tracking.client import require_login
 
 SECTIONS = {
     "Returns": ("train_return", "eval_return", "exact_return", "episode_length"),

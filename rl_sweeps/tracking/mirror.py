@@ -3,13 +3,12 @@
 import threading
 
 from rl_sweeps.runs.folder import RunFolder
-from rl_sweeps.tracking.client import WandbRun, is_logged_in, resolve_mode
+from rl_sweeps.tracking.client import UNSENT, WandbRun, is_logged_in, resolve_mode
 
 POLL_SECONDS = 5
 RETRY_SECONDS = 60
 FINISH_SECONDS = 60
 HURRIED_SECONDS = 10  # SLURM allows 30 between its signal and the kill
-SYNC_LATER = "Upload the run later with `rl-sweeps sync`."
 
 
 class Mirror:
@@ -24,18 +23,19 @@ class Mirror:
         if self._mode == "online":
             self._thread.start()
 
-    def close(self, *, hurry: bool) -> str | None:
-        """Send the rest. Returns a message if W&B did not get everything."""
+    def close(self, *, hurry: bool) -> None:
+        """Send the rest. If W&B does not take it all, each folder gets a note of that."""
         if self._mode == "disabled" or (self._mode == "offline" and hurry):
-            return None
+            return
         self._closing.set()
         if self._mode == "offline":  # Nobody is watching, so it is all written at the end.
             self._thread.start()
         self._thread.join(HURRIED_SECONDS)
         if self._runs and not hurry:  # Only a server that has answered is worth a longer wait.
             self._thread.join(FINISH_SECONDS)
-        problem = "it did not answer in time" if self._thread.is_alive() else self._problem
-        return problem and f"W&B is incomplete: {problem}. {SYNC_LATER}"
+        if problem := "It did not answer in time" if self._thread.is_alive() else self._problem:
+            for folder in self._folders:
+                (folder / UNSENT).write_text(f"{problem}\n")
 
     def _follow(self) -> None:
         while True:

@@ -1,18 +1,11 @@
 """`rl-sweeps sync`: give W&B whatever it lacks, from the run folders."""
 
-import os
 import sys
 from pathlib import Path
 
 from rl_sweeps.errors import UserError
 from rl_sweeps.runs.folder import METRICS, find_runs
-from rl_sweeps.tracking.client import WandbRun, is_logged_in
-
-
-def require_login() -> None:
-    if not is_logged_in():
-        raise UserError("You are not logged in to W&B. Run `wandb login`, or set WANDB_API_KEY.")
-    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+from rl_sweeps.tracking.client import WandbRun, require_login, resolve_mode
 
 
 def sync(path: Path) -> int:
@@ -23,7 +16,7 @@ def sync(path: Path) -> int:
     sent = failed = 0
     for folder in folders:
         try:
-            if folder.is_running() and folder.settings()["wandb"]["mode"] == "online":
+            if folder.is_running() and resolve_mode(folder.settings()["wandb"]["mode"]) == "online":
                 continue  # Its own process is uploading it.
             folder.result()  # Damage is better found before the upload starts.
             WandbRun(folder, "online").finish()

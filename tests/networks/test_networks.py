@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 import torch
 from helpers import TINY, TINY_ATARI, trained, trainer
@@ -121,6 +124,16 @@ def test_the_sparse_first_convolution_is_exact_for_any_pixels(stack):
     pull = random(*ours.shape) * (theirs > 1e-3)
     gradients = [torch.autograd.grad(outputs, (weight, bias), pull) for outputs in (ours, theirs)]
     torch.testing.assert_close(*gradients, atol=2e-3, rtol=1e-4)
+
+
+def test_the_kernels_leave_torchs_thread_count_alone():
+    script = (
+        "import torch; from rl_sweeps.networks.sparse.pixels import convolve_pixels as convolve; "
+        "torch.set_num_threads(1); frames = torch.zeros(1, 1, 84, 84).byte(); "
+        "convolve(frames, torch.zeros(32, 1, 8, 8), torch.zeros(32), 1); "
+        "print(torch.get_num_threads())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script]) == b"1\n"
 
 
 def gradients_of(learner, slots):

@@ -6,7 +6,6 @@ from scipy import stats
 
 from rl_sweeps.report import statistics
 
-TRIALS = 800
 MEANS, SPREADS = np.array([0.2, 0.5, 0.7, 1.1]), np.array([0.1, 0.3, 0.2, 0.4])
 
 
@@ -65,13 +64,18 @@ def test_intervals_cover_the_truth_about_95_percent_of_the_time(seeds, skewed):
         return list(MEANS[:, None] + shift + SPREADS[:, None] * noise)
 
     chance = np.mean(np.array(draw(200_000, 0.15)) > np.array(draw(200_000)))
-    for truth, interval, highest in (
-        (MEANS[1], lambda: statistics.mean_interval(draw(seeds)[1]), 0.975),
-        (0.3, lambda: statistics.difference(*draw(seeds)[1::-1])[0], 0.975),
-        (statistics.iqm(draw(200_000)), lambda: statistics.iqm_interval(draw(seeds)), 0.975),
-        (chance, lambda: statistics.improvement_probability(draw(seeds, 0.15), draw(seeds)), 0.98),
+    for truth, interval, trials, highest in (
+        (MEANS[1], lambda: statistics.mean_interval(draw(seeds)[1]), 6000, 0.975),
+        (0.3, lambda: statistics.difference(*draw(seeds)[1::-1])[0], 6000, 0.975),
+        (statistics.iqm(draw(200_000)), lambda: statistics.iqm_interval(draw(seeds)), 600, 0.975),
+        (
+            chance,
+            lambda: statistics.improvement_probability(draw(seeds, 0.15), draw(seeds)),
+            3000,
+            0.98,
+        ),
     ):
         coverage = np.mean(
-            [low <= truth <= high for _, low, high in (interval() for _ in range(TRIALS))]
+            [low <= truth <= high for _, low, high in (interval() for _ in range(trials))]
         )
         assert 0.925 <= coverage <= highest

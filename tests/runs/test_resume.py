@@ -8,8 +8,9 @@ import pytest
 from helpers import ROOT, TINY, TINY_ATARI, outcome, planned, rows, toy, train_here
 from safetensors.numpy import load_file
 
+from rl_sweeps.errors import UserError
 from rl_sweeps.runs import checkpoint
-from rl_sweeps.state import Stateful
+from rl_sweeps.state import Stateful, check_saveable
 from rl_sweeps.sweeps.worker import train
 
 SHORT = "eval.episodes=3 log.rows=7"
@@ -156,3 +157,11 @@ def test_rows_and_evaluations_fall_on_their_steps(tmp_path):
     ]
     result = folder.result()
     assert (result["eval_return"], result["updates"], result["format_version"]) == (None, 10, 1)
+
+
+@pytest.mark.parametrize("value", [[1], np.zeros(3), np.zeros(())])
+def test_state_that_would_be_missed_is_refused(value):
+    whole, whole.part = Stateful(), Stateful()
+    whole.part.counts = value
+    with pytest.raises(UserError, match="counts cannot be checkpointed"):
+        check_saveable(whole, 1)

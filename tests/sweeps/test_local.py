@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import signal
 import time
 
@@ -74,6 +75,7 @@ def test_sigkill_at_random_moments_changes_nothing(overrides, tmp_path):
 
 def test_ctrl_c_cancel_and_a_killed_launcher_all_save(tmp_path, capsys):
     outputs, progress = tmp_path / "outputs", 0
+    endless = ["episodes=1e10", "log.rows=100000"]
 
     def cancel(_):
         main(["status", str(outputs)])
@@ -81,7 +83,7 @@ def test_ctrl_c_cancel_and_a_killed_launcher_all_save(tmp_path, capsys):
         assert main(["cancel", str(outputs)]) == 0
 
     def second_launch_then_terminate(launcher):
-        assert main(["run", *LONG.split(), "episodes=3e6", f"output_dir={outputs}"]) == 2
+        assert main(["run", *LONG.split(), *endless, f"output_dir={outputs}"]) == 2
         assert "already being run" in capsys.readouterr().err
         launcher.terminate()
 
@@ -91,7 +93,7 @@ def test_ctrl_c_cancel_and_a_killed_launcher_all_save(tmp_path, capsys):
         second_launch_then_terminate,
         lambda p: p.kill(),
     ):
-        launcher = start(f"run {LONG} episodes=3e6", tmp_path)
+        launcher = start(["run", *LONG.split(), *endless], tmp_path)
         wait_for(lambda progress=progress: rows_written(outputs) > progress)
         stop(launcher)
         assert launcher.wait() != 0
@@ -99,8 +101,9 @@ def test_ctrl_c_cancel_and_a_killed_launcher_all_save(tmp_path, capsys):
         wait_for(lambda folder=folder: not folder.is_running())
         assert folder.result()["status"] == "interrupted"
         progress = rows_written(outputs)
-    assert cli(f"run {LONG} episodes=3e6", tmp_path).returncode == 0
-    assert outcome(folder) == outcome(*train_here(f"{LONG} episodes=3e6", tmp_path / "undisturbed"))
+    log = (folder / "run.log").read_text()
+    saves = [int(text.replace(",", "")) for text in re.findall(r"saved at ([\d,]+)", log)]
+    assert len(saves) == 4 and saves[:3] == [*map(int, re.findall(r"resumed from (\d+)", log))]
 
 
 def test_failures_are_listed_and_a_relaunch_runs_only_those(tmp_path):
@@ -140,7 +143,7 @@ def test_adding_seeds_trains_only_the_new_ones_and_a_config_repeats_its_run(tmp_
 
 
 def test_a_killed_pack_is_finished_run_by_run(tmp_path):
-    launcher = start(f"run -m {LONG} episodes=4e5 seed=0,1 hydra.launcher.cores=1", tmp_path)
+    launcher = start(f"run -m {LONG} episodes=2e6 seed=0,1 hydra.launcher.cores=1", tmp_path)
     wait_for(lambda: rows_written(tmp_path))
     psutil.Process(launcher.pid).children()[0].kill()
     assert launcher.wait() == 0

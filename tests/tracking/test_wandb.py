@@ -132,7 +132,7 @@ def test_without_a_login_runs_are_logged_offline_and_synced_later(server, tmp_pa
 
 
 def test_a_killed_run_stays_one_online_run_and_the_key_is_written_nowhere(server, tmp_path):
-    words = "run algo=monte_carlo episodes=1.2e7 eval.video=true checkpoint.every_seconds=2"
+    words = "run algo=monte_carlo episodes=2e7 eval.video=true checkpoint.every_seconds=2"
     fast = {"WANDB_X_FILE_STREAM_TRANSMIT_INTERVAL": "0.1"}
     launcher = start(words, tmp_path, **server.logged_in, **fast)
     wait_for(lambda: any(len(run["history"]) > 5 for run in server.state()["runs"].values()))
@@ -152,10 +152,10 @@ def test_a_killed_run_stays_one_online_run_and_the_key_is_written_nowhere(server
 
 def test_an_outage_costs_nothing_that_sync_cannot_mend(server, tmp_path):
     server.outage.touch()
-    assert cli(f"run {LAKE}", tmp_path, **server.logged_in).returncode == 0
+    done = cli(f"run {LAKE}", tmp_path, **server.logged_in)
+    assert done.returncode == 0 and "did not get through" in done.stdout
     (folder,) = find_runs(tmp_path / "outputs")
     assert folder.is_finished()
-    assert "rl-sweeps sync" in (folder / "run.log").read_text()
 
     server.outage.unlink()
     assert cli("sync outputs", tmp_path, **server.logged_in).returncode == 0

@@ -1,0 +1,82 @@
+"""Time whole commands, as a user would type them."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from rl_sweeps.report.load import load_runs
+
+ROOT = Path(__file__).parents[1]
+COMMAND = str(Path(sys.executable).with_name("rl-sweeps"))
+WARM_UP_SHARE = 0.25  # of the rows after the first update, left out of a steady rate
+
+
+@dataclass
+class Timing:
+    seconds: float
+    megabytes: int
+    output: str
+    rate: float = 0.0
+
+    def columns(self):
+        rate = {"steps/s": round(self.rate)} if self.rate else {}
+        return rate | {"whole process (s)": round(self.seconds, 1), "peak MB": self.megabytes}
+
+
+def timed(command):
+    """Memory is the peak of the command's largest process. Nothing polls while it runs."""
+    environment = os.environ | {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
+    with tempfile.TemporaryFile("w+") as output:
+        started = time.perf_counter()
+        process = subprocess.Popen(command, cwd=ROOT, env=environment, stdout=output, stderr=output)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - started
+        output.seek(0)
+        printed = output.read()
+    if status:
+        sys.exit(f"{command} failed:\n{printed}")
+    return Timing(seconds, round(usage.ru_maxrss / 1e3), printed)
+
+
+def steady_rate(curves):
+    learning = (curves["updates"] > 0).nonzero()[0]
+    first = learning[int(WARM_UP_SHARE * len(learning))]
+    steps, seconds = (
+        curves[key][-1] - curves[key][first] for key in ("env_steps", "train_seconds")
+    )
+    return steps / seconds if steps else 0.0
+
+
+def ours(overrides):
+    """The rate is summed over the runs, which the caller makes sure all train at once."""
+    with tempfile.TemporaryDirectory() as folder:
+        timing = timed(
+            [COMMAND, "run", "-m", "report=false", f"output_dir={folder}", *overrides.split()]
+        )
+        timing.rate = sum(steady_rate(run.curves) for run in load_runs([Path(folder)])[0])
+    return timing
+
+
+def peer(name, copies=1, **settings):
+    """The summed steady rate of so many simultaneous processes."""
+    command = [sys.executable, "-m", "benchmarks.peers", name, json.dumps(settings)]
+    processes = [
+        subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+        for _ in range(copies)
+    ]
+    return sum(float(process.communicate()[0].split()[-1]) for process in processes)
+
+
+def compared(work, timing, peer_rate=None, limit=None):
+    row = {"work": work} | timing.columns()
+    if peer_rate:
+        row |= {
+            "peer steps/s": round(peer_rate),
+            "times the peer": round(timing.rate / peer_rate, 2),
+        }
+    return row | ({"% of limit": round(100 * timing.rate / limit)} if limit else {})

@@ -1,0 +1,159 @@
+"""Training speed, beside Stable-Baselines3 and a plain Gymnasium loop."""
+
+import statistics
+import sys
+
+from benchmarks.measure import compared, ours, peer, timed
+from rl_sweeps.sweeps.machine import Machine
+
+CORES = Machine.here(wants_gpus=False).cores
+SEVEN = ("dqn", "double", "dueling", "per", "n_step", "noisy", "recurrent")
+GREEDY = "exploration.start=0.01 exploration.end=0.01 algo.loss=huber"
+REPEATS = 3
+# Operations in one dense forward pass. An update is four of them: two forward, two backward.
+NATURE_FLOPS, FIRST_LAYER_FLOPS, MLP_FLOPS = 18.7e6, 6.55e6, 21.5e3
+
+
+def dqn(envs, batch, period, steps, device="cpu"):
+    return (
+        f"num_envs={envs} algo.batch_size={batch} algo.steps_per_update={period} steps={steps} "
+        f"algo.learning_starts=512 algo.target_sync_steps=2000 eval.episodes=0 device={device} log.rows=40"
+    )
+
+
+def side_by_side(work, overrides, run_peer, limit=None, repeats=REPEATS):
+    """The two take turns, since the machine's speed drifts. Each figure is a median."""
+    timings, rates = zip(*((ours(overrides), run_peer()) for _ in range(repeats)), strict=True)
+    median = sorted(timings, key=lambda timing: timing.rate)[repeats // 2]
+    return compared(work, median, statistics.median(rates), limit)
+
+
+def at_its_best(name, **settings):
+    """The peer, with whichever of its two kinds of vector env is faster here."""
+    rates = {way: peer(name, subprocesses=way, threads=CORES, **settings) for way in (False, True)}
+    best = max(rates, key=rates.get)
+    return lambda: peer(name, subprocesses=best, threads=CORES, **settings)
+
+
+def atari():
+    ours(f"env=pong {dqn(16, 32, 4, 640)}")  # The first run ever compiles the kernels.
+    flops, emulation = (
+        peer("arithmetic"),
+        peer("emulators", game="space_invaders", envs=16, steps=8000),
+    )
+    same = {"game": "SpaceInvaders", "envs": 16}
+    for batch, period, steps in ((32, 4, 640), (256, 256, 2560)):
+        work = NATURE_FLOPS + (4 * NATURE_FLOPS - FIRST_LAYER_FLOPS) * batch / period
+        yield side_by_side(
+            f"Space Invaders DQN, batch {batch} every {period} steps",
+            f"env=space_invaders {GREEDY} {dqn(16, batch, period, 512 + 3 * steps)}",
+            at_its_best("sb3_dqn", batch=batch, period=period, steps=steps, **same),
+            limit=1 / (work / flops + 1 / emulation),
+        )
+    yield side_by_side(
+        "Space Invaders A2C, 5-step rollouts",
+        "env=space_invaders algo=a2c steps=8000 eval.episodes=0 device=cpu log.rows=40",
+        at_its_best("sb3_a2c", steps=2400, **same),
+        limit=1 / ((4 * NATURE_FLOPS - FIRST_LAYER_FLOPS) / flops + 1 / emulation),
+    )
+    yield {
+        "work": f"The emulators alone; arithmetic peaks at {flops / 1e9:.0f} GFLOP/s",
+        "steps/s": round(emulation),
+    }
+
+
+def classic():
+    ours("steps=2000 eval.episodes=0")
+    limit = peer("arithmetic") / (MLP_FLOPS * (1 + 4 * 12.8))
+    same = {"envs": 10, "batch": 128, "period": 10, "steps": 10_000, "threads": 1}
+    settings, seeds = (
+        f"{GREEDY} network.input_scale=null {dqn(10, 128, 10, 30_000)}",
+        f"seed=range({5 * CORES})",
+    )
+    yield side_by_side(
+        "CartPole DQN, 1 seed", settings, lambda: peer("sb3_dqn", **same), limit / CORES
+    )
+    yield side_by_side(
+        f"CartPole DQN, {5 * CORES} seeds",
+        f"{settings} {seeds}",
+        lambda: peer("sb3_dqn", CORES, **same),
+        limit,
+    )
+    yield side_by_side(
+        f"CartPole A2C, {5 * CORES} seeds",
+        f"algo=a2c algo.rollout_steps=5 steps=100000 eval.episodes=0 device=cpu {seeds}",
+        lambda: peer("sb3_a2c", CORES, envs=16, steps=30_000, threads=1),
+    )
+
+
+def variants():
+    """Each with its env's default recipe, cut short, and on games that nothing was tuned for."""
+    short = "eval.episodes=0 device=cpu log.rows=40"
+    learners = [f"variant={name}" for name in (*SEVEN, "rainbow")]
+    games = (
+        "space_invaders",
+        "pong",
+        "enduro",
+        "beam_rider",
+        "breakout",
+        "pong",
+        "space_invaders",
+        "pong",
+    )
+    for learner, game in zip(learners, games, strict=True):
+        yield compared(
+            f"{game} {learner}",
+            ours(f"env={game} {learner} steps=2000 algo.learning_starts=320 {short}"),
+        )
+    for work in (
+        *learners,
+        "env=acrobot",
+        "env=taxi",
+        "env=gym env.id=CartPole-v1",
+        "algo=reinforce",
+        "algo=a3c",
+    ):
+        name = work if "env=" in work else f"env=cartpole {work}"
+        yield compared(name, ours(f"{work} steps=12000 {short.replace('device=cpu', '')}"))
+
+
+def tabular():
+    ours("algo=q_learning,value_iteration")
+    for method, episodes in (("q_learning", 1e6), ("monte_carlo", 1e6)):
+        yield side_by_side(
+            f"8x8 lake, {method}",
+            f"env=frozen_lake_8x8 algo={method} episodes={episodes}",
+            lambda method=method: peer("gymnasium_loop", method=method, episodes=3000),
+        )
+    for work in (
+        "algo=sarsa env=taxi episodes=3e5",
+        "algo=q_learning buffer=per episodes=1e5",
+        "algo=q_learning env=blackjack episodes=3e4",
+    ):
+        yield compared(work, ours(work))
+    table = ours("experiment=frozen_lake_tabular seed=0")
+    table.rate = 0
+    yield compared("experiment=frozen_lake_tabular seed=0", table)
+
+
+def gpu():
+    if not Machine.here(wants_gpus=True).gpus:
+        sys.exit("This needs a CUDA device, and PyTorch sees none.")
+    tests = timed([sys.executable, "-m", "pytest", "-q", "-n", "4", "-m", "cuda"])
+    yield {"work": f"CUDA tests: {tests.output.splitlines()[-1]}"} | tests.columns()
+    for envs, batch, period, steps in ((16, 32, 4, 3200), (256, 256, 256, 25_600)):
+        same = {"envs": envs, "batch": batch, "period": period, "steps": steps, "threads": 1}
+        yield side_by_side(
+            f"Space Invaders DQN, {envs} envs, batch {batch} every {period} steps",
+            f"env=space_invaders {GREEDY} {dqn(envs, batch, period, 16 * steps, 'cuda')}",
+            lambda same=same: peer(
+                "sb3_dqn", game="SpaceInvaders", subprocesses=True, device="cuda", **same
+            ),
+            limit=peer("emulators", game="space_invaders", envs=envs, steps=8 * steps),
+            repeats=1,
+        )
+    for work in ("variant=combined", "seed=0,1"):
+        yield compared(f"Pong, {work}", ours(f"env=pong {work} {dqn(16, 32, 4, 40_000, 'cuda')}"))
+    yield compared(
+        "CartPole DQN, 8 seeds", ours(f"seed=range(8) {dqn(10, 128, 10, 100_000, 'cuda')}")
+    )
