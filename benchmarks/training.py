@@ -17,7 +17,8 @@ NATURE_FLOPS, FIRST_LAYER_FLOPS, MLP_FLOPS = 18.7e6, 6.55e6, 21.5e3
 def dqn(envs, batch, period, steps, device="cpu"):
     return (
         f"num_envs={envs} algo.batch_size={batch} algo.steps_per_update={period} steps={steps} "
-        f"algo.learning_starts=512 algo.target_sync_steps=2000 eval.episodes=0 device={device} log.rows=40"
+        f"algo.learning_starts=512 algo.target_sync_steps=2000 eval.episodes=0 "
+        f"device={device} log.rows=40"
     )
 
 

@@ -57,7 +57,7 @@ def check_saveable(part: Stateful, runs: int) -> None:
             if is_array(value) and len(value) == runs:
                 continue
             raise UserError(
-                f"{type(part).__name__}.{name} cannot be checkpointed. Make it a number or an array "
-                f"whose first axis has length {runs}, call it _{name} if it never changes, or "
-                "override state_dict and load_state_dict."
+                f"{type(part).__name__}.{name} cannot be checkpointed. Make it a number or an "
+                f"array whose first axis has length {runs}, call it _{name} if it never changes, "
+                "or override state_dict and load_state_dict."
             )

@@ -51,13 +51,10 @@ def test_an_episode_in_chunks_gives_the_gradient_of_the_whole():
     torch.testing.assert_close(whole, chunked)
 
 
-@pytest.mark.parametrize("algo", ["a2c", "reinforce"])
+@pytest.mark.parametrize("algo", ["a2c steps=8000 algo.rollout_steps=4", "reinforce steps=3200"])
 def test_a_recurrent_policy_learns_to_recall(algo):
-    sizes = "steps=8000 num_envs=8 network.hidden=[32,32] algo.lr=0.01"
-    extra = "algo.rollout_steps=4" if algo == "a2c" else ""
-    learner = trained(
-        f"{toy('Recall')} algo={algo} network=recurrent {sizes.replace('8000', '8000' if extra else '3200')} {extra}"
-    )
+    sizes = "num_envs=8 network.hidden=[32,32] algo.lr=0.01"
+    learner = trained(f"{toy('Recall')} algo={algo} network=recurrent {sizes}")
     assert learner.evaluate(200, "test", lambda: None).mean() > 0.9
 
 

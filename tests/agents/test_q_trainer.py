@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from helpers import SEVEN, TINY, TINY_ATARI, digest, toy, trained, trainer
+from helpers import RECALL, SEVEN, TINY, TINY_ATARI, digest, toy, trained, trainer
 
 NETWORKS = ("plain", "dueling", "recurrent", "dueling_recurrent")
 
@@ -117,12 +117,7 @@ def test_evaluation_leaves_training_untouched():
 
 def test_recurrent_solves_a_recall_task_on_which_plain_stays_at_chance():
     def score(network):
-        sizes = "steps=4000 network.hidden=[32,32] algo.batch_size=64 algo.lr=5e-3 algo.learning_starts=200"
-        return (
-            trained(f"{toy('Recall')} {sizes} network={network}")
-            .evaluate(400, "x", lambda: None)
-            .mean()
-        )
+        return trained(f"{RECALL} network={network}").evaluate(400, "x", lambda: None).mean()
 
     assert score("recurrent") == 1
     assert 0.4 < score("plain") < 0.6

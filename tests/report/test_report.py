@@ -56,7 +56,8 @@ def test_effects_come_from_pairs_that_differ_in_one_component(tmp_path):
     assert sorted(effect.sentence() for effect in effects(panel)) == [
         "Double Q-learning is not distinguishable from no change "
         "(95% interval -2.306 to 2.306; 4 pairs, 5 seeds).",
-        "Prioritised replay raises the score by 100 (95% interval 97.69 to 102.3; 4 pairs, 5 seeds).",
+        "Prioritised replay raises the score by 100 "
+        "(95% interval 97.69 to 102.3; 4 pairs, 5 seeds).",
         "algo.lr=0.1 in place of 0.02 is not distinguishable from no change "
         "(95% interval -2.306 to 2.306; 4 pairs, 5 seeds).",
     ]
@@ -152,6 +153,7 @@ def test_names_stay_text(tmp_path):
     assert list(csv.reader((tmp_path / "out/tables/runs.csv").open()))[1][:2] == [f"'{name}"] * 2
 
     table = Table(["name", "n"], [[name, -1.5]])
-    latex = r"=a\_\textless{}i\textgreater{}\&\%\texttt{\char34}\$\textbackslash{}x\{\textbar{} & -1.5 \\"
+    latex = r"=a\_\textless{}i\textgreater{}\&\%\texttt{\char34}"
+    latex += r"\$\textbackslash{}x\{\textbar{} & -1.5 \\"
     assert latex in table.latex().splitlines()
     assert r'| =a\_\<i\>\&%"\$\\x{\| | -1.5 |' in table.markdown().splitlines()

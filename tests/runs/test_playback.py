@@ -1,7 +1,7 @@
 import imageio.v2 as imageio
 import numpy as np
 import pytest
-from helpers import TINY, TINY_ATARI, toy, train_here
+from helpers import RECALL, TINY, TINY_ATARI, train_here
 
 import rl_sweeps
 from rl_sweeps.cli import main
@@ -24,10 +24,7 @@ def test_evaluate_replays_and_records(overrides, name, height, tmp_path, capsys)
 
 
 def test_a_loaded_policy_is_the_trained_one(tmp_path):
-    sizes = (
-        "steps=4000 network.hidden=[32,32] algo.batch_size=64 algo.lr=5e-3 algo.learning_starts=200"
-    )
-    (folder,) = train_here(f"{toy('Recall')} network=recurrent {sizes}", tmp_path)
+    (folder,) = train_here(f"{RECALL} network=recurrent", tmp_path)
     policy = rl_sweeps.load_policy(folder.path)
     for cue in (0, 1, 1, 0):
         policy.reset()

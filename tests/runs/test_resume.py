@@ -36,15 +36,16 @@ def finish_with_stops(folders):
     "overrides",
     [
         f"{TINY} {NEURAL} variant=rainbow seed=0,1",
-        f"{TINY} {NEURAL} variant=drdqn network.burn_in=2 algo.optimizer=rmsprop env=frozen_lake_4x4",
+        f"{TINY} {NEURAL} variant=drdqn network.burn_in=2 algo.optimizer=rmsprop "
+        "env=frozen_lake_4x4",
         f"{TINY} {NEURAL} {toy('Counting')} env.kwargs.longest=30 network.frame_stack=2",
         f"{TINY} {NEURAL} {OWN_PARTS}",
         f"{NEURAL} algo=a2c network=recurrent steps=350 num_envs=2 seed=0,1",
         f"{NEURAL} algo=reinforce steps=350 num_envs=2",
         f"{SHORT} algo=q_learning episodes=700 buffer=per buffer.n_step=2 seed=0,1",
         f"{SHORT} algo=monte_carlo episodes=300 env=blackjack",
-        f"{TINY_ATARI} log.rows=7 variant=combined steps=280 algo.steps_per_update=40 env.flicker=0.2 "
-        "env.max_episode_steps=30 env.reseed_steps=50 env.noop_max=20",
+        f"{TINY_ATARI} log.rows=7 variant=combined steps=280 algo.steps_per_update=40 "
+        "env.flicker=0.2 env.max_episode_steps=30 env.reseed_steps=50 env.noop_max=20",
     ],
 )
 def test_a_stopped_run_ends_as_an_undisturbed_one(overrides, tmp_path):

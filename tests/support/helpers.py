@@ -23,6 +23,14 @@ TINY_ATARI = (
     "env=space_invaders steps=96 num_envs=2 algo.batch_size=8 algo.learning_starts=32 "
     "algo.steps_per_update=16 algo.target_sync_steps=40 buffer.capacity=80 eval.episodes=0"
 )
+SMALL_STUDY = (
+    "seed=0 steps=64 num_envs=2 algo.batch_size=8 algo.learning_starts=16 algo.steps_per_update=16 "
+    "env.max_episode_steps=12 eval.episodes=1 log.rows=4"
+)
+RECALL = (
+    "env=gym env.id=toy_envs:Recall-v0 steps=4000 network.hidden=[32,32] algo.batch_size=64 "
+    "algo.lr=5e-3 algo.learning_starts=200"
+)
 TIMINGS = ("train_seconds", "steps_per_second")
 
 

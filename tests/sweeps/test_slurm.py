@@ -9,7 +9,17 @@ import tempfile
 
 import psutil
 import pytest
-from helpers import ROOT, TINY, cli, outcomes, rows_written, start, train_here, wait_for
+from helpers import (
+    ROOT,
+    SMALL_STUDY,
+    TINY,
+    cli,
+    outcomes,
+    rows_written,
+    start,
+    train_here,
+    wait_for,
+)
 
 from rl_sweeps.cli import main
 from rl_sweeps.runs.folder import find_runs
@@ -113,7 +123,8 @@ def test_large_sweeps_are_split_and_may_be_followed_and_cancelled(cluster, tmp_p
 
 @pytest.mark.slow
 def test_the_users_own_parts_share_a_gpu_job_and_reach_the_report(cluster, tmp_path):
-    parts = "env=corridor network=normed algo=absolute_dqn buffer=newest_too exploration=count_bonus,noisy"
+    parts = "env=corridor network=normed algo=absolute_dqn buffer=newest_too"
+    parts += " exploration=count_bonus,noisy"
     gpu = "hydra.launcher.gpus_per_node=1 hydra.launcher.runs_per_gpu=2"
     done = cli(
         f"{ON_SLURM} hydra.searchpath=[pkg://my_lab.conf] {parts} {TINY} {gpu}", tmp_path, cluster
@@ -135,3 +146,12 @@ def test_without_slurm_the_launch_says_so(tmp_path, monkeypatch, capsys):
     assert main([*ON_SLURM.split(), "algo=sarsa", f"output_dir={tmp_path}"]) == 2
     assert "login node" in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+def test_an_atari_study_runs_on_the_cluster(cluster, tmp_path):
+    resources = "hydra.launcher.cpus_per_task=1 hydra.launcher.runs_per_gpu=3"
+    words = f"{ON_SLURM} experiment=space_invaders_ladder {SMALL_STUDY} {resources}"
+    done = cli(words, tmp_path, cluster)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert len(outcomes(tmp_path / "outputs")) == 5 and "Report: " in done.stdout

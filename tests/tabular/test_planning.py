@@ -86,5 +86,6 @@ def test_a_policy_that_never_ends_its_episode_stops_with_a_message():
         trained(f"algo=value_iteration {overrides}").evaluate(1000, "x", lambda: None)
     with pytest.raises(UserError, match="never ends its episode"):
         trained(
-            f"algo=q_learning {overrides} episodes=100 exploration.end=0 exploration.decay_fraction=0.5"
+            f"algo=q_learning {overrides} episodes=100 exploration.end=0 "
+            "exploration.decay_fraction=0.5"
         )

@@ -1,0 +1,79 @@
+"""The manual's commands work, and its config reference is true."""
+
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+from helpers import ROOT, train_here
+
+from rl_sweeps.cli import main
+from rl_sweeps.runs.folder import find_runs
+from rl_sweeps.sweeps import command
+from rl_sweeps.sweeps.worker import train
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(language):
+    pattern = re.compile(rf"```{language}\n(.*?)```", re.DOTALL)
+    return [block for page in PAGES for block in pattern.findall(page.read_text())]
+
+
+COMMANDS = [
+    shlex.split(line.replace("python launch.py", "rl-sweeps run"), comments=True)[1:]
+    for block in blocks("bash")
+    for line in block.splitlines()
+    if line.startswith(("python launch.py", "rl-sweeps"))
+]
+
+
+@pytest.mark.parametrize("words", [w for w in COMMANDS if w[0] == "run"], ids=" ".join)
+def test_each_launch_plans_and_its_last_config_trains(words, tmp_path, monkeypatch):
+    trained = []
+
+    def launch_briefly(plan, _):
+        run = plan.runs[-1]
+        settings = run.config.model_dump(mode="json")
+        settings |= {budget: 64 for budget in ("steps", "episodes") if settings[budget]}
+        settings["eval"]["episodes"], settings["num_envs"] = 0, min(2, settings["num_envs"])
+        run.folder.write_config(settings)
+        train([run.folder], 1, lambda: False)
+        trained.append(run.folder.is_finished())
+
+    monkeypatch.chdir(ROOT / "examples")
+    monkeypatch.setattr(command, "launch", launch_briefly)
+    assert main([*words, f"output_dir={tmp_path}"]) == 0
+    assert trained == [True]
+
+
+def test_the_commands_on_a_sweep_work(tmp_path, monkeypatch):
+    """sync and dashboard need a server, which the W&B tests have."""
+    monkeypatch.chdir(tmp_path)
+    train_here("buffer=per,uniform steps=64 sweep=replay eval.episodes=2", "outputs")
+    run = find_runs(tmp_path / "outputs")[0].path.name
+    for words in COMMANDS:
+        if words[0] in ("status", "cancel", "report", "evaluate"):
+            assert main([word.replace("RUN", run) for word in words]) == 0, words
+    assert (tmp_path / "episode.gif").exists()
+
+
+def test_the_python_example_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (example,), names = blocks("python"), {}
+    exec(example, names)
+    assert names["action"] == names["run"].result["policy"][0]
+
+
+def test_the_config_reference_is_current():
+    printed = subprocess.check_output(
+        [sys.executable, ROOT / "docs/config_reference.py"], text=True
+    )
+    assert printed == (ROOT / "docs/config.md").read_text(), "run `make docs`"
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
