@@ -25,7 +25,7 @@ CURVES = ("train_return", "episode_length", "loss", "td_error", "q_value", "grad
 
 
 def command(work, words):
-    return compared(work, timed([COMMAND, *words.split()]))
+    return compared(work, timed([*COMMAND, *words.split()]))
 
 
 def frozen(overrides, output):
@@ -93,7 +93,7 @@ def everything():
             yield command(f"{planner} on a 100x100 map", words)
         timed(
             [
-                COMMAND,
+                *COMMAND,
                 "run",
                 "env=space_invaders",
                 "steps=16",

@@ -12,7 +12,7 @@ from pathlib import Path
 from rl_sweeps.report.load import load_runs
 
 ROOT = Path(__file__).parents[1]
-COMMAND = str(Path(sys.executable).with_name("rl-sweeps"))
+COMMAND = (sys.executable, "-m", "rl_sweeps")
 WARM_UP_SHARE = 0.25  # of the rows after the first update, left out of a steady rate
 
 
@@ -56,7 +56,7 @@ def ours(overrides):
     """The rate is summed over the runs, which the caller makes sure all train at once."""
     with tempfile.TemporaryDirectory() as folder:
         timing = timed(
-            [COMMAND, "run", "-m", "report=false", f"output_dir={folder}", *overrides.split()]
+            [*COMMAND, "run", "-m", "report=false", f"output_dir={folder}", *overrides.split()]
         )
         timing.rate = sum(steady_rate(run.curves) for run in load_runs([Path(folder)])[0])
     return timing

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
+from filelock import FileLock
 
 from rl_sweeps.sources import digest, kernel_sources
 
@@ -19,7 +20,7 @@ numba_settings: Any = numba.config
 
 @cache
 def _cache_folder() -> str:
-    """Never in the install, which may be read-only. Numba itself writes there atomically.
+    """Never in the install, which may be read-only.
 
     It is named after all the kernels' source: numba notices an edit only in a kernel's own file,
     and would go on running an old copy of a kernel that it calls from another.
@@ -41,11 +42,18 @@ def kernel(function: Function, **options: Any) -> Function:
     folder, theirs = _cache_folder(), numba_settings.CACHE_DIR
     numba_settings.CACHE_DIR = folder
     try:
-        return cast(
-            Function, numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
-        )
+        compiled: Any = numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
     finally:
         numba_settings.CACHE_DIR = theirs
+    save = compiled._cache.save_overload
+
+    def save_in_turn(*arguments: Any) -> None:
+        # Two jobs that save different signatures at once could each index the other's code.
+        with suppress(OSError), FileLock(Path(folder, "lock"), timeout=60):
+            save(*arguments)
+
+    compiled._cache.save_overload = save_in_turn
+    return cast(Function, compiled)
 
 
 def lean_kernel(function: Function) -> Function:

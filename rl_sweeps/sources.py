@@ -5,7 +5,16 @@ from collections.abc import Iterable
 from pathlib import Path
 
 PACKAGE = Path(__file__).parent
-NOT_TRAINING = {"__init__.py", "api.py", "cli.py", "labels.py", "report", "sweeps", "tracking"}
+NOT_TRAINING = {
+    "__init__.py",
+    "__main__.py",
+    "api.py",
+    "cli.py",
+    "labels.py",
+    "report",
+    "sweeps",
+    "tracking",
+}
 
 
 def digest(paths: Iterable[Path]) -> str:

@@ -7,7 +7,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import rl_sweeps_conf
 import yaml
 from hydra import compose, initialize_config_dir
 from hydra.core.global_hydra import GlobalHydra
@@ -17,8 +16,11 @@ from omegaconf.errors import OmegaConfBaseException
 
 from rl_sweeps.config.run import GROUPS, OVERLAYS
 from rl_sweeps.errors import UserError, suggestion
+from rl_sweeps.sources import PACKAGE
 
-BUILT_IN = Path(rl_sweeps_conf.__file__).parent
+# A checkout keeps its configs in conf/, which a wheel installs as rl_sweeps_conf/.
+BUILT_IN = PACKAGE.with_name("rl_sweeps_conf")
+BUILT_IN = BUILT_IN if BUILT_IN.exists() else PACKAGE.with_name("conf")
 LAUNCHER = "hydra/launcher"
 ALL_GROUPS = (*GROUPS, *OVERLAYS, LAUNCHER)
 

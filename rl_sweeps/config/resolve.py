@@ -79,7 +79,17 @@ def resolve(base: Settings, overrides: Mapping[str, Any]) -> tuple[RunConfig, se
             settings = OmegaConf.to_container(OmegaConf.create(settings), resolve=True)  # type: ignore[assignment]
         except OmegaConfBaseException as error:
             raise UserError(f"Cannot resolve {error.full_key}: {error.msg}") from error
-    return validated(settings), applied
+    config = validated(settings)
+    return config, applied | {
+        key for key in overrides if _holds_anyway(config, key, overrides[key])
+    }
+
+
+def _holds_anyway(config: RunConfig, key: str, value: Any) -> bool:
+    """Such as `device=cpu` or `eval.every_steps=0` for a planner: nothing is being ignored."""
+    if key not in config.algo.UNUSED:
+        return False
+    return (key, value) == ("device", "cpu") or dict(leaves(config.model_dump())).get(key) == value
 
 
 def refuse_unused(key: str, configs: list[RunConfig]) -> UserError:

@@ -42,8 +42,10 @@ def clean_map(lines: Sequence[object], name: str = "env.map") -> list[str]:
                 f"{name} is ragged at row {number}, column {min(len(row), len(rows[0])) + 1}: that "
                 f"row has {len(row)} cells and the first has {len(rows[0])}. Make them equal."
             )
+    if not rows:
+        raise UserError(f"{name} is empty. Give rows of S, F, H and G, such as SFF and HFG.")
     for letter, meaning in (("S", "start"), ("G", "goal")):
         if not any(letter in row for row in rows):
-            size = f"{len(rows)} rows and {len(rows[0]) if rows else 0} columns"
+            size = f"{len(rows)} rows and {len(rows[0])} columns"
             raise UserError(f"{name} has no {meaning} in its {size}. Mark one with {letter}.")
     return rows

@@ -17,18 +17,20 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
+from rl_sweeps import __version__
 from rl_sweeps.errors import UserError
 from rl_sweeps.runs import folder as files
 from rl_sweeps.runs.folder import RunFolder, atomic_file, write_json
 from rl_sweeps.runs.trainer import Row
 
-LIBRARIES = ("rl-sweeps", "torch", "numpy", "numba", "gymnasium", "ale-py")
+LIBRARIES = ("torch", "numpy", "numba", "gymnasium", "ale-py")
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @cache
 def _versions() -> dict[str, str]:
-    return {"python": platform.python_version()} | {n: metadata.version(n) for n in LIBRARIES}
+    ours = {"rl_sweeps": __version__, "python": platform.python_version()}
+    return ours | {n: metadata.version(n) for n in LIBRARIES}
 
 
 def weights_digest(arrays: dict[str, np.ndarray]) -> str:

@@ -42,6 +42,7 @@ def test_an_algo_brings_its_defaults_and_the_command_line_wins():
     chosen = config("algo.lr=0.5 env=pong recipe=nature variant=combined buffer=uniform steps=1e6")
     assert (chosen.algo.lr, chosen.algo.optimizer, chosen.steps) == (0.5, "rmsprop", 10**6)
     assert (chosen.buffer.name, chosen.variant) == ("uniform", None)
+    assert config("algo=value_iteration device=cpu num_envs=1") == config("algo=value_iteration")
     assert config("steps=1_000_000").steps == 10**6
     assert config("env=atari env.game=MsPacman").env.game == "ms_pacman"
     assert config("exploration.decay_steps=${steps} steps=77").exploration.decay_steps == 77

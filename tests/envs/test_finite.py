@@ -61,7 +61,7 @@ def test_untidy_map_files_read_like_clean_ones(tmp_path, text):
         (["SFF", "FXG"], "'X' at row 2, column 2"),
         (["FFF", "FFG"], "no start"),
         (["SFF"], "no goal"),
-        ([], "no start"),
+        ([], "is empty"),
         (["S" * 300] * 300, "limit is 65,536"),
     ],
 )

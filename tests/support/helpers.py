@@ -102,8 +102,12 @@ def outcomes(path):
 
 
 def command(words):
-    entry = "import sys; from rl_sweeps.cli import main; sys.exit(main())"
-    return [sys.executable, "-c", entry, *(words.split() if isinstance(words, str) else words)]
+    return [
+        sys.executable,
+        "-m",
+        "rl_sweeps",
+        *(words.split() if isinstance(words, str) else words),
+    ]
 
 
 def environment(**extra):
