@@ -11,6 +11,7 @@ deep_q:
   steps: 160_000
   algo:
     lr: 2.0e-3
+    max_grad_norm: 10
     batch_size: 64
     v_min: -100
     v_max: 0

@@ -6,10 +6,10 @@ defaults:
 all:
   network:
     # The pole's angle spans a tenth of the cart's range, and matters more.
-    input_scale: [1.2, 1.0, 0.1, 1.0]
+    input_scale: [0.5, 0.5, 0.05, 0.5]
 
 deep_q:
-  steps: 100_000
+  steps: 80_000
   algo:
     lr: 2.5e-3
     v_min: 0
@@ -21,5 +21,9 @@ policy_gradient:
   algo:
     reward_scale: 0.1
 reinforce:
+  steps: 300_000
   algo:
-    lr: 4.0e-3
+    gamma: 0.995
+    episodes_per_update: 2
+    entropy_weight: 0.0
+    reward_scale: 0.02

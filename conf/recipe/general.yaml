@@ -6,8 +6,8 @@ deep_q:
   algo:
     lr: 1.0e-3
     final_lr_fraction: 0.0
+    # Huber or clipping would discount the rare, large errors at terminations, and inflate values.
     loss: mse
-    max_grad_norm: 10
     batch_size: 128
     steps_per_update: 8
     learning_starts: 1000

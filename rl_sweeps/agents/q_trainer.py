@@ -13,6 +13,7 @@ from rl_sweeps.compute.capture import captured
 from rl_sweeps.config.algos import QOption
 from rl_sweeps.config.buffers import ReplayOption
 from rl_sweeps.config.run import RunConfig
+from rl_sweeps.exploration.warm_up import HeldActions
 from rl_sweeps.replay.ledger import Rules
 from rl_sweeps.replay.readers import build_reader
 from rl_sweeps.replay.samplers import SamplerContext
@@ -38,6 +39,11 @@ class QTrainer(NeuralTrainer):
         context = SamplerContext(self.store, streams, self._reader.items, self.budget)
         self.sampler = config.buffer.build_sampler(context)
 
+        self.warm_up = HeldActions(
+            seeds, config.num_envs, config.spec.actions, algo.warm_up_hold_steps
+        )
+        self._warm_up_steps = algo.learning_starts if algo.warm_up_hold_steps else 0
+
         self.target = self.brain.new_weights()
         self.target.copy_from(self.brain.weights)
         self.syncs = 0
@@ -54,6 +60,8 @@ class QTrainer(NeuralTrainer):
         while self.progress < until:
             self.brain.explorer.schedule(self.progress)
             actions = self.actor(self.envs.observations, self.is_first)
+            if self.progress < self._warm_up_steps:
+                actions = self.warm_up(self.is_first)
             if overlap:
                 self.envs.start_step(actions)
             self.progress += self._config.num_envs

@@ -115,6 +115,8 @@ class QOption(NeuralOption):
     """Agent steps between updates, whatever `num_envs` is."""
     learning_starts: int = Field(default=1000, ge=0)
     """Agent steps before the first update."""
+    warm_up_hold_steps: int = Field(default=0, ge=0)
+    """Until then, act at random, holding each action so long on average. 0 explores as usual."""
     target_sync_steps: int = Field(default=1000, ge=1)
     """Agent steps between copies to the target network."""
 

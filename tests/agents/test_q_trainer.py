@@ -29,6 +29,7 @@ def test_each_variant_and_setting_is_wired_in():
         "algo.loss=huber",
         "algo.optimizer=rmsprop",
         "algo.gamma=0.5",
+        "algo.warm_up_hold_steps=5",
         "algo.max_grad_norm=0.01",
         "algo.final_lr_fraction=1",
         "exploration.schedule=exponential",

@@ -35,7 +35,7 @@ def finish_with_stops(folders):
 @pytest.mark.parametrize(
     "overrides",
     [
-        f"{TINY} {NEURAL} variant=rainbow seed=0,1",
+        f"{TINY} {NEURAL} variant=rainbow seed=0,1 algo.warm_up_hold_steps=5",
         f"{TINY} {NEURAL} variant=drdqn network.burn_in=2 algo.optimizer=rmsprop "
         "env=frozen_lake_4x4",
         f"{TINY} {NEURAL} {toy('Counting')} env.kwargs.longest=30 network.frame_stack=2",
