@@ -18,8 +18,9 @@ from rl_sweeps.sweeps.plan import make_plan
 from rl_sweeps.tracking.client import WandbRun
 
 HUNDRED = (
-    "env=cartpole,acrobot,pong,enduro,breakout "
-    "variant=dqn,double,dueling,per,n_step,noisy,recurrent,combined,drdqn,rainbow algo.lr=1e-3,1e-4"
+    "env=cartpole,acrobot,mountain_car,taxi,cliff_walking,pong,enduro,breakout,beam_rider,"
+    "space_invaders "
+    "variant=dqn,double,dueling,per,n_step,noisy,recurrent,combined,drdqn,rainbow"
 )
 CURVES = ("train_return", "episode_length", "loss", "td_error", "q_value", "grad_norm", "epsilon")
 

@@ -1,4 +1,5 @@
-# The default for every ALE game. docs/results.md says how it was chosen.
+# The default for every ALE game: half of Dopamine's replay per step, at a higher learning rate.
+# docs/results.md has the evidence for it so far.
 all:
   algo:
     clip_rewards: true

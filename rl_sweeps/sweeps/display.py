@@ -71,7 +71,7 @@ class ProgressView:
             console.print("\n".join([headline, *lines]))
             return
         bars = Table.grid(padding=(0, 2))
-        bars.add_column(no_wrap=True, max_width=max(16, console.width - 66))
+        bars.add_column(no_wrap=True, max_width=max(16, console.width - 74))
         for name, progress in shown:
             bar = ProgressBar(1, progress.get("done", 0), width=12)
             bars.add_row(name, bar, describe_progress(progress))
