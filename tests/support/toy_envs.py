@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from pathlib import Path
 
 import gymnasium
@@ -60,8 +61,8 @@ class Faulty(Recall):
                 raise RuntimeError("the simulator broke")
             if self.fault == "kill":
                 os.kill(os.getpid(), signal.SIGKILL)
-            if self.fault == "exit":
-                raise SystemExit(0)
+            if self.fault == "hang":
+                time.sleep(600)
         return observation, np.nan if self.fault == "poison" else reward, *rest
 
 

@@ -35,7 +35,7 @@ slow = pytest.mark.slow
     "overrides",
     [
         f"{TINY} variant=combined steps=4000 seed=0,1,2",
-        "algo=q_learning buffer=per episodes=4000",
+        "algo=q_learning buffer=per episodes=60000",
         pytest.param(f"{TINY} variant=combined steps=4000", marks=slow),
         pytest.param(f"{TINY} variant=drdqn steps=4000", marks=slow),
         pytest.param("algo=a2c,reinforce steps=8000 num_envs=4", marks=slow),

@@ -47,7 +47,7 @@ def ask(cluster, *words):
 
 
 def test_a_sweep_survives_everything(cluster, tmp_path):
-    overrides = f"{TINY} variant=combined steps=60000 seed=0,1 eval.episodes=3"
+    overrides = f"{TINY} variant=combined steps=120000 seed=0,1 eval.episodes=3"
     words = f"{ON_SLURM} {overrides} checkpoint.every_seconds=1 sweep=s report=false"
     sweep = tmp_path / "outputs/s"
 

@@ -11,13 +11,13 @@ from types import SimpleNamespace
 
 import pytest
 import wandb_stand_in
-from helpers import TINY, cli, rows, start, wait_for
+from helpers import TINY, cli, rows, start, toy, wait_for
 from wandb.proto.wandb_internal_pb2 import Record
 
 from rl_sweeps.runs.folder import find_runs
 
 KEY = "5ec2e7" * 6 + "abcd"
-LAKE = "algo=q_learning episodes=2000 log.rows=20"
+LAKE = "algo=q_learning episodes=2000 log.rows=20 eval.video=true"
 BLOCK = 32768
 
 
@@ -132,7 +132,10 @@ def test_without_a_login_runs_are_logged_offline_and_synced_later(server, tmp_pa
 
 
 def test_a_killed_run_stays_one_online_run_and_the_key_is_written_nowhere(server, tmp_path):
-    words = "run algo=monte_carlo episodes=2e7 eval.video=true checkpoint.every_seconds=2"
+    (tmp_path / "stuck").touch()
+    words = (
+        f"run {toy('Faulty')} env.kwargs.fault=hang env.kwargs.while_exists=stuck {TINY} steps=800"
+    )
     fast = {"WANDB_X_FILE_STREAM_TRANSMIT_INTERVAL": "0.1"}
     launcher = start(words, tmp_path, **server.logged_in, **fast)
     wait_for(lambda: any(len(run["history"]) > 5 for run in server.state()["runs"].values()))
@@ -140,12 +143,11 @@ def test_a_killed_run_stays_one_online_run_and_the_key_is_written_nowhere(server
     launcher.wait()
     (folder,) = find_runs(tmp_path / "outputs")
     assert folder.result() is None
+    (tmp_path / "stuck").unlink()
 
     assert cli(words, tmp_path, **server.logged_in).returncode == 0
     (run,) = server.state()["runs"].values()
     assert_mirrors(run["history"], folder)
-    assert {"policy_map", "video"} <= set(run["history"][-1])
-    assert {path[-3:] for path in server.state()["uploads"]} >= {"png", "gif"}
     files = [path for path in folder.path.parent.rglob("*") if path.is_file()]
     assert not [path for path in files if KEY.encode() in path.read_bytes()]
 
@@ -161,3 +163,5 @@ def test_an_outage_costs_nothing_that_sync_cannot_mend(server, tmp_path):
     assert cli("sync outputs", tmp_path, **server.logged_in).returncode == 0
     (run,) = server.state()["runs"].values()
     assert_mirrors(run["history"], folder)
+    assert {"policy_map", "video"} <= set(run["history"][-1])
+    assert {path[-3:] for path in server.state()["uploads"]} >= {"png", "gif"}
