@@ -11,8 +11,8 @@ PARTS = {
     "classic": training.classic,
     "variants": training.variants,
     "tabular": training.tabular,
-    "replay": replay.full_buffer,
     "housekeeping": housekeeping.everything,
+    "replay": replay.full_buffer,  # Last: a child's peak memory starts from its parent's.
 }
 
 

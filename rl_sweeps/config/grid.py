@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rl_sweeps.config.compatibility import conflicts
-from rl_sweeps.config.groups import ALL_GROUPS, LAUNCHER, Catalogue, config_folder
+from rl_sweeps.config.groups import ALL_GROUPS, LAUNCHER, Catalogue, Composed, config_folder
 from rl_sweeps.config.launch import LAUNCHERS, LaunchSettings, LocalLauncher, SlurmLauncher
 from rl_sweeps.config.overrides import Axis, check_size, parse
 from rl_sweeps.config.resolve import assign, from_groups, refuse_unused, resolve
@@ -104,7 +104,7 @@ def _single_values(axes: dict[str, Axis], catalogue: Catalogue) -> dict[str, Any
 
 
 def _launch_settings(
-    typed: dict[str, Any], composed: Any
+    typed: dict[str, Any], composed: Composed
 ) -> tuple[LaunchSettings, LocalLauncher | SlurmLauncher]:
     fields = LaunchSettings.model_fields
     launch = {key: value for key, value in (composed.settings | typed).items() if key in fields}
@@ -139,9 +139,8 @@ def _cells(axes: dict[str, Axis], catalogue: Catalogue) -> Iterator[dict[str, An
 def _add(grid: Grid, config: RunConfig, seeds: list[int], reasons: list[str]) -> None:
     if reasons:
         name = " ".join(f"{group}={option.name}" for group, option in config.options.items())
-        grid.left_out[
-            name + f" buffer.n_step={config.buffer.n_step}" * (config.buffer.n_step > 1)
-        ] = reasons[0]
+        name += f" buffer.n_step={config.buffer.n_step}" * (config.buffer.n_step > 1)
+        grid.left_out[name] = reasons[0]
         return
     config.algo.check(config, config.spec)
     identity = config.identity()

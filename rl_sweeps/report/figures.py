@@ -109,6 +109,7 @@ def learning_curves(title: str, cells: Sequence[Cell], metric: str, ranks: Ranks
         if ends and max(ends) > 20 * min(ends):
             plot.set_xscale("log")
             plot.minorticks_off()
+            plot.xaxis.set_major_formatter("{x:g}")  # The default needs mathtext, which is off.
         else:
             plot.xaxis.set_major_locator(MaxNLocator(6))
         if axis == "env_steps":

@@ -132,7 +132,7 @@ def panel_section(panel: Panel, ranks: figures.Ranks) -> Section:
 
 
 def suite_section(suite: Suite, ranks: figures.Ranks) -> Section:
-    section = Section(f"Across {', '.join(suite.envs)}", f"Scores are normalised: {suite.scale}.")
+    section = Section("Across envs", f"{', '.join(suite.envs)}, normalised: {suite.scale}.")
     baseline, *others = suite.scores
     iqms = {method: statistics.iqm_interval(per_env) for method, per_env in suite.scores.items()}
     chances = {
