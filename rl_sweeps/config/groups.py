@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from hydra import compose, initialize_config_dir
+from hydra import initialize_config_dir
+from hydra._internal.defaults_list import create_defaults_list
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -51,6 +53,7 @@ class Catalogue:
 
     def __init__(self, folders: list[Path]) -> None:
         self._folders = folders
+        self._loader, self._files = _open_hydra(folders)
         self._compose = cache(self._compose_afresh)
         self.options = cache(self._options)
         for group in ALL_GROUPS:
@@ -83,24 +86,34 @@ class Catalogue:
         return self._compose(tuple(sorted((k, v) for k, v in choices.items() if v is not None)))
 
     def _compose_afresh(self, choices: tuple[tuple[str, Any], ...]) -> Composed:
-        overrides = [f"{group}={_quoted(str(choice))}" for group, choice in choices]
-        if self._folders:
-            places = ",".join(_quoted(f"file://{folder}") for folder in self._folders)
-            overrides.append(f"hydra.searchpath=[{places}]")
-        callers = GlobalHydra.instance().hydra  # The API may be called from another Hydra app.
-        GlobalHydra.instance().clear()
+        """The two halves of `hydra.compose`, which itself would read every file again each time."""
+        words = [f"{group}={_quoted(str(choice))}" for group, choice in choices]
         try:
-            with initialize_config_dir(str(BUILT_IN), version_base="1.3"):
-                config = compose("config", overrides, return_hydra_config=True)
+            overrides = OverridesParser.create().parse_overrides(words)
+            chosen = create_defaults_list(self._files, "config", overrides, True, False)
+            config = self._loader._compose_config_from_defaults_list(chosen.defaults, self._files)
         except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
-            cause = error.__cause__ or error
-            raise UserError(f"Cannot compose {' '.join(overrides)}: {cause}") from error
-        finally:
-            GlobalHydra.instance().hydra = callers
+            raise UserError(
+                f"Cannot compose {' '.join(words)}: {error.__cause__ or error}"
+            ) from error
         settings: Any = OmegaConf.to_container(config)
         hydra = settings.pop("hydra")
         sweeps = {key: str(value) for key, value in (hydra["sweeper"].get("params") or {}).items()}
-        return Composed(settings, hydra["runtime"]["choices"], hydra["launcher"], sweeps)
+        return Composed(settings, dict(chosen.overrides.known_choices), hydra["launcher"], sweeps)
+
+
+def _open_hydra(folders: list[Path]) -> tuple[Any, Any]:
+    """Hydra's loader, and its cache of the files in the built-in folder and these."""
+    places = ",".join(_quoted(f"file://{folder}") for folder in folders)
+    callers = GlobalHydra.instance().hydra  # The API may be called from another Hydra app.
+    GlobalHydra.instance().clear()
+    try:
+        with initialize_config_dir(str(BUILT_IN), version_base="1.3"):
+            loader: Any = GlobalHydra.instance().config_loader()
+            search = [f"hydra.searchpath=[{places}]"]
+            return loader, loader._parse_overrides_and_create_caching_repo("config", search)[1]
+    finally:
+        GlobalHydra.instance().hydra = callers
 
 
 def _quoted(text: str) -> str:

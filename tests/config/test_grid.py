@@ -1,5 +1,7 @@
+import hydra
 import pytest
 from helpers import ROOT, SEVEN, config, grid, toy
+from omegaconf import OmegaConf
 
 from rl_sweeps.cli import main
 from rl_sweeps.config.groups import Catalogue
@@ -158,3 +160,16 @@ def test_a_typo_in_a_users_yaml_is_named(tmp_path, capsys):
 def test_the_users_configs_may_come_from_a_package():
     from_package = config("hydra.searchpath=[pkg://my_lab.conf] env=corridor")
     assert from_package == config("env=corridor", config_dir=ROOT / "examples/my_lab/conf")
+
+
+def test_the_shared_file_cache_composes_as_hydra_does():
+    catalogue = Catalogue([])
+    for choices in (
+        {"variant": "rainbow", "env": "frozen_lake_8x8"},
+        {"algo": "sarsa"},
+        {"experiment": "space_invaders_ladder", "variant": "ladder/per"},
+        {"variant": "rainbow"},
+    ):
+        with hydra.initialize_config_dir(str(ROOT / "conf"), version_base="1.3"):
+            expected = hydra.compose("config", [f"{key}={value}" for key, value in choices.items()])
+        assert catalogue.compose(choices).settings == OmegaConf.to_container(expected)
