@@ -87,6 +87,7 @@ def _with_legend(labels: Sequence[str], ranks: Ranks, plots: int) -> tuple[Figur
 
 def learning_curves(title: str, cells: Sequence[Cell], metric: str, ranks: Ranks) -> Figure:
     figure, plots = _with_legend([cell.label for cell in cells], ranks, len(AXES))
+    haze = min(0.15, 0.5 / len(cells))  # Many bands together must not bury the lines.
     for plot, (axis, name) in zip(plots, AXES.items(), strict=True):
         ends, extremes = [], []
         for place, cell in enumerate(cells):
@@ -104,7 +105,7 @@ def learning_curves(title: str, cells: Sequence[Cell], metric: str, ranks: Ranks
                 ends.append(curve.x[-1])
             if curve.reach is not None and len(curve.x) > 1:
                 limits = curve.mean - curve.reach, curve.mean + curve.reach
-                plot.fill_between(curve.x, *limits, color=style["color"], alpha=0.11, linewidth=0)
+                plot.fill_between(curve.x, *limits, color=style["color"], alpha=haze, linewidth=0)
             extremes += [curve.mean.min(), curve.mean.max()]
         if ends and max(ends) > 20 * min(ends):
             plot.set_xscale("log")
