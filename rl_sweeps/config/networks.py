@@ -1,6 +1,6 @@
 """The `network` group."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
@@ -37,6 +37,8 @@ class FeedForwardOption(NetworkOption):
     """Frames in an observation. null is 4 on Atari, and 1 elsewhere or when recurrent."""
     input_scale: list[Annotated[float, Field(gt=0)]] | None = None
     """Divide each entry of a vector by its own. null maps bounded vectors to [-1, 1]."""
+    conv_init: Literal["fan_in", "contrast"] = "fan_in"
+    """How convolutions start: as in torch, or ignoring flat colour and amplifying edges."""
 
     def provides(self) -> set[str]:
         return {"layers"}

@@ -133,8 +133,12 @@ class RunConfig(Settings):
         return min(self.buffer.capacity, 2 * self.steps + 4096 * self.num_envs)
 
     def identity(self) -> str:
-        """A digest that is equal for configs that train alike, whatever their seeds."""
-        settings = self.model_dump(mode="json", exclude={"seed", *OPERATIONAL})
+        """A digest that is equal for configs that train alike, whatever their seeds.
+
+        Defaults are left out, so that a release which adds a setting renames no run's folder.
+        """
+        unhashed = {"seed", *OPERATIONAL}
+        settings = self.model_dump(mode="json", exclude=unhashed, exclude_defaults=True)
         for group in GROUPS:
             del settings[group]["name"]
         return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:10]

@@ -15,6 +15,7 @@ from rl_sweeps.networks.sparse.pixels import convolve_pixels
 from rl_sweeps.networks.sparse.rectified import convolve_rectified
 
 NATURE_MIN_SIDE = 36  # the Nature convolutions shrink anything smaller to nothing
+CONTRAST_GAIN = 4  # sprites fill a small part of a window, and differ little from the background
 
 
 class Vector(nn.Module):
@@ -65,6 +66,20 @@ class Convolutions(nn.Module):
         self.scale = 1 / (spec.bounds[1][0] or 1) if spec.bounds else 1.0
         self.skips_background = self.skips_zeros = False
 
+    @torch.no_grad()
+    def start_from_contrast(self) -> None:
+        """He et al.'s (2015) scale, with first filters that sum to zero.
+
+        From torch's start, the features are almost all background, and a learner spends its first
+        thousands of updates on finding Pong's ball.
+        """
+        layers = cast(list[nn.Conv2d], self.layers)
+        for layer in layers:
+            layer.weight.mul_(math.sqrt(6))  # from +-1/sqrt(fan_in) to a variance of 2/fan_in
+            layer.get_parameter("bias").zero_()
+        first = layers[0].weight
+        first.sub_(first.mean((1, 2, 3), keepdim=True)).mul_(CONTRAST_GAIN)
+
     def forward(self, observations: Tensor) -> Tensor:
         planes = observations[0].flatten(1, 2)
         first, *rest = cast(list[nn.Conv2d], self.layers)
@@ -98,6 +113,8 @@ def default_torso(option: FeedForwardOption, spec: EnvSpec, layers: LayerFactory
         encoder = OneHot(spec.states, option.stack(spec))
     elif spec.observation == "image":
         encoder = Convolutions(spec, option.stack(spec))
+        if option.conv_init == "contrast":
+            encoder.start_from_contrast()
     else:
         encoder = Vector(spec, option.stack(spec), option.input_scale)
     return nn.Sequential(encoder, layers.dense([encoder.width, *option.widths(spec)[:-1]]))
