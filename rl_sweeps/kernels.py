@@ -59,3 +59,8 @@ def kernel(function: Function, **options: Any) -> Function:
 def lean_kernel(function: Function) -> Function:
     """For kernels that allocate nothing: inlined, and with no reference counting of arrays."""
     return kernel(function, _nrt=False, forceinline=True)
+
+
+def parallel_kernel(function: Function) -> Function:
+    """For kernels whose `prange` runs on several threads."""
+    return kernel(function, parallel=True)

@@ -62,7 +62,7 @@ class Actor(Stateful):
         if self.stacks.shape[2] > 1:
             continues = self._continues.view(*self._continues.shape, *[1] * (stacks.ndim - 2))
             stacks = torch.cat([self.stacks[:, :, 1:], stacks], dim=2)
-            stacks[:, :, :-1].masked_fill_(~continues, 0)
+            stacks[:, :, :-1].mul_(continues.to(stacks.dtype))
         outputs, memory = self._network(stacks[:, None], self.memory, self._continues[:, None])
         return stacks, memory, outputs[:, 0]
 

@@ -15,7 +15,7 @@ from rl_sweeps.config.run import RunConfig
 class NeuralPolicy:
     def __init__(self, config: RunConfig, path: Path) -> None:
         assert isinstance(config.algo, NeuralOption)
-        hardware = Hardware(torch.device("cpu"), bf16=False, capture=False)
+        hardware = Hardware.of(config.model_copy(update={"device": "cpu", "precision": "fp32"}))
         with torch.random.fork_rng(devices=[]):
             brain = config.algo.build_brain(config, [config.seed], "policy", hardware)
         brain.weights.network.load_state_dict(load_file(path))

@@ -9,14 +9,14 @@ import torch
 from rl_sweeps.agents.brain import QBrain
 from rl_sweeps.agents.neural_trainer import NeuralTrainer
 from rl_sweeps.agents.q_losses import of_action
-from rl_sweeps.compute.capture import captured
+from rl_sweeps.compute.capture import Procedure, captured
 from rl_sweeps.config.algos import QOption
 from rl_sweeps.config.buffers import ReplayOption
 from rl_sweeps.config.run import RunConfig
 from rl_sweeps.exploration.warm_up import HeldActions
 from rl_sweeps.replay.ledger import Rules
 from rl_sweeps.replay.readers import build_reader
-from rl_sweeps.replay.samplers import SamplerContext
+from rl_sweeps.replay.samplers import Sampler, SamplerContext
 from rl_sweeps.replay.store import Store
 from rl_sweeps.runs.trainer import Row
 
@@ -52,7 +52,9 @@ class QTrainer(NeuralTrainer):
         # Frames kept on the host have to be fetched in the middle of an update.
         hardware = replace(self._hardware, capture=self._hardware.capture and self.store.on_learner)
         self._update = captured(self._learn, hardware, streams)
-        self._admit = captured(self.sampler.admit, hardware, streams)
+        self._admit: Procedure = self.sampler.admit
+        if type(self.sampler).admit is not Sampler.admit:  # CUDA warns of an empty graph.
+            self._admit = captured(self._admit, hardware, streams)
 
     def advance(self, until: int) -> None:
         # On a CPU the emulators would only take the learner's cores.

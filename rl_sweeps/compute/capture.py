@@ -7,14 +7,15 @@ function: fixed shapes, all state in tensors that are updated in place, and no r
 
 import gc
 from collections.abc import Callable
-from functools import cache, partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from rl_sweeps.compute.bindings import bind
 from rl_sweeps.compute.device import Hardware
 from rl_sweeps.compute.streams import Streams
 
@@ -69,9 +70,13 @@ class KernelList:
                 self._function()
             self._kernels = recorder.kernels
             return
-        with torch._C._AutoDispatchBelowADInplaceOrView():
+        with torch._C._AutoDispatchBelowADInplaceOrView(), np.errstate(all="ignore"):
             for kernel in self._kernels:
                 kernel()
+
+
+def is_recording() -> bool:
+    return isinstance(_get_current_dispatch_mode(), _Recorder)
 
 
 def run_foreign(kernel: Procedure) -> None:
@@ -98,56 +103,6 @@ class _Recorder(TorchDispatchMode):
         args, kwargs, outputs = tree_map_only(
             Tensor, Tensor.detach, (args, kwargs or {}, tree_leaves(result))
         )
-        name = op.overloadpacket.__name__
-        if op.is_view or torch.Tag.inplace_view in op.tags or name in _COMPUTE_NOTHING:
-            return result
-        if op._schema.is_mutable:
-            self.kernels.append(_bound(op, args, kwargs))
-        elif name in ("zeros", "zeros_like", "new_zeros"):
-            self.kernels.append(outputs[0].zero_)
-        elif name in ("_to_copy", "clone"):
-            self.kernels.append(partial(outputs[0].copy_, args[0]))
-        elif (writer := _writing_overload(op)) and None not in outputs:
-            names = [argument.name for argument in writer._schema.arguments if argument.is_out]
-            self.kernels.append(
-                _bound(writer, args, kwargs | dict(zip(names, outputs, strict=True)))
-            )
-        else:
-            self.kernels.append(partial(_run_and_copy, partial(op, *args, **kwargs), outputs))
+        if (kernel := bind(op, args, kwargs, outputs)) is not None:
+            self.kernels.append(kernel)
         return result
-
-
-_COMPUTE_NOTHING = {"_unsafe_view", "empty", "empty_like", "empty_strided", "new_empty"}
-# Torch's own bindings take half as long to call as the operators, with the same arguments here.
-_SAME_IN_PYTHON = {
-    *("add", "sub", "mul", "div", "bmm", "baddbmm", "addcmul", "sigmoid", "tanh", "sum", "argmax"),
-    *("gather", "index_select", "cat", "stack", "lt", "gt", "where", "cumsum", "abs"),
-    *("add_", "mul_", "div_", "abs_", "relu_", "copy_", "clamp_min_", "uniform_", "normal_"),
-}
-
-
-def _bound(op: Any, args: Any, kwargs: Any) -> Callable[[], Any]:
-    name = op.overloadpacket.__name__
-    if name in _SAME_IN_PYTHON:
-        return partial(getattr(Tensor if name.endswith("_") else torch, name), *args, **kwargs)
-    return partial(op._op, *args, **kwargs)
-
-
-@cache
-def _writing_overload(op: Any) -> Any:
-    """The form of `op` that writes into given tensors, if torch has one."""
-
-    def inputs(overload: Any) -> list[tuple[str, str]]:
-        return [(a.name, str(a.type)) for a in overload._schema.arguments if not a.is_out]
-
-    for name in op.overloadpacket.overloads():
-        overload = getattr(op.overloadpacket, name)
-        if any(a.is_out for a in overload._schema.arguments) and inputs(overload) == inputs(op):
-            return overload
-    return None
-
-
-def _run_and_copy(kernel: Callable[[], Any], outputs: list[Any]) -> None:
-    for output, fresh in zip(outputs, tree_leaves(kernel()), strict=True):
-        if isinstance(output, Tensor):
-            output.copy_(fresh)

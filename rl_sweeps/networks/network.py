@@ -8,8 +8,8 @@ from rl_sweeps.config.networks import FeedForwardOption, RecurrentOption
 from rl_sweeps.envs.base import EnvSpec
 from rl_sweeps.networks.cores import LSTM, NoMemory
 from rl_sweeps.networks.heads import ActorCriticHead, DuelingHead, PlainHead
-from rl_sweeps.networks.layers import LayerFactory
-from rl_sweeps.networks.torsos import use_sparse_kernels
+from rl_sweeps.networks.layers import LayerFactory, Linear
+from rl_sweeps.networks.torsos import Convolutions
 
 
 class Network(nn.Module):
@@ -36,8 +36,16 @@ class Network(nn.Module):
         head_type = head or (DuelingHead if option.dueling else PlainHead)
         self.head = head_type(widths, spec.actions, atoms, layers)
         self.to(hardware.device).train()
-        if spec.flat_colours and option.built_in and hardware.device.type == "cpu":
-            use_sparse_kernels(self, hardware.bf16)
+        if option.built_in and hardware.device.type == "cpu":
+            self._use_sparse_kernels(spec)
+
+    def _use_sparse_kernels(self, spec: EnvSpec) -> None:
+        """They are fp32, so with bf16 only the first convolution is sparse."""
+        for layer in self.modules():
+            if isinstance(layer, Linear):
+                layer.skips_zeros = not self.bf16
+            elif isinstance(layer, Convolutions) and spec.flat_colours:
+                layer.skips_background, layer.skips_zeros = True, not self.bf16
 
     def forward(
         self, observations: Tensor, memory: Tensor | None = None, keep: Tensor | None = None

@@ -9,8 +9,7 @@ from torch import Tensor, nn
 
 from rl_sweeps.config.networks import FeedForwardOption
 from rl_sweeps.envs.base import EnvSpec
-from rl_sweeps.networks.layers import LayerFactory, Linear
-from rl_sweeps.networks.sparse.lanes import LANES
+from rl_sweeps.networks.layers import LayerFactory
 from rl_sweeps.networks.sparse.pixels import convolve_pixels
 from rl_sweeps.networks.sparse.rectified import convolve_rectified
 
@@ -86,25 +85,13 @@ class Convolutions(nn.Module):
         if self.skips_background:
             planes = convolve_pixels(planes, first.weight, first.bias, self.scale)
         else:
-            planes = first(
-                planes.contiguous(memory_format=torch.channels_last) * self.scale
-            ).relu_()
+            planes = planes.contiguous(memory_format=torch.channels_last)
+            planes = first(planes * self.scale).relu_()
         for layer in rest:
             planes = (
                 convolve_rectified(planes, layer) if self.skips_zeros else layer(planes).relu_()
             )
         return planes.permute(0, 2, 3, 1).flatten(1)[None]
-
-
-def use_sparse_kernels(network: nn.Module, bf16: bool) -> None:
-    """Switch an Atari network to the CPU kernels. Past the first layer, bf16 stays dense."""
-    for encoder in network.modules():
-        if isinstance(encoder, Convolutions):
-            encoder.skips_background, encoder.skips_zeros = True, not bf16
-            for layer in network.modules():
-                if isinstance(layer, Linear) and not bf16:
-                    inputs, outputs = layer.weight.shape[1:]
-                    layer.skips_zeros = inputs == encoder.width and outputs % LANES == 0
 
 
 def default_torso(option: FeedForwardOption, spec: EnvSpec, layers: LayerFactory) -> nn.Module:

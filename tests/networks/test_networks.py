@@ -1,34 +1,13 @@
-import subprocess
-import sys
-
 import pytest
 import torch
-from helpers import TINY, TINY_ATARI, trained, trainer
-from hypothesis import given
-from hypothesis import strategies as st
+from helpers import TINY, TINY_ATARI, random, trained, trainer
 from torch.nn import functional
 
 from rl_sweeps.compute.streams import Streams
 from rl_sweeps.exploration.noisy import NoisyLinear
 from rl_sweeps.networks.cores import LSTM
-from rl_sweeps.networks.layers import affine
-from rl_sweeps.networks.sparse.pixels import convolve_pixels
 
 CPU = torch.device("cpu")
-
-
-def random(*shape, seed=0):
-    return torch.randn(*shape, generator=torch.Generator().manual_seed(seed))
-
-
-@given(st.sampled_from([1, 3]), st.sampled_from([2, 40]), st.sampled_from([4, 1100]), st.booleans())
-def test_every_arrangement_is_the_same_affine_map(runs, items, width, rectified):
-    inputs, weight, bias = random(runs, items, width), random(runs, width, 5), random(runs, 1, 5)
-    expected = inputs @ weight + bias
-    found = affine(inputs, weight, bias, rectified)
-    torch.testing.assert_close(
-        found, expected.relu() if rectified else expected, atol=1e-3, rtol=1e-4
-    )
 
 
 def test_dueling_subtracts_each_items_mean_advantage():
@@ -114,50 +93,6 @@ def test_noise_in_evaluation_is_a_setting(noise_in_eval):
     assert torch.equal(actor.peek(*seen).clone(), actor.peek(*seen)) != noise_in_eval
 
 
-@pytest.mark.parametrize("stack", [1, 4])
-def test_the_sparse_first_convolution_is_exact_for_any_pixels(stack):
-    frames = (random(3, stack, 84, 84).abs() * 90).clamp(0, 255).byte()
-    weight, bias = random(32, stack, 8, 8).requires_grad_(), random(32).requires_grad_()
-    ours = convolve_pixels(frames, weight, bias, 1 / 255)
-    theirs = functional.conv2d(frames / 255, weight, bias, stride=4).relu()
-    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
-    pull = random(*ours.shape) * (theirs > 1e-3)
-    gradients = [torch.autograd.grad(outputs, (weight, bias), pull) for outputs in (ours, theirs)]
-    torch.testing.assert_close(*gradients, atol=2e-3, rtol=1e-4)
-
-
-def test_the_kernels_leave_torchs_thread_count_alone():
-    script = (
-        "import torch; from rl_sweeps.networks.sparse.pixels import convolve_pixels as convolve; "
-        "torch.set_num_threads(1); frames = torch.zeros(1, 1, 84, 84).byte(); "
-        "convolve(frames, torch.zeros(32, 1, 8, 8), torch.zeros(32), 1); "
-        "print(torch.get_num_threads())"
-    )
-    assert subprocess.check_output([sys.executable, "-c", script]) == b"1\n"
-
-
-def gradients_of(learner, slots):
-    weights = learner.brain.weights
-    outputs = learner._reader.read(slots).now(weights.network)
-    return [outputs, *weights.differentiate(outputs, random(*outputs.shape))]
-
-
-@pytest.mark.parametrize("threads", [1, 2])
-@pytest.mark.parametrize("overrides", ["env=pong network=dueling", "network=recurrent"])
-def test_the_sparse_network_has_the_dense_ones_outputs_and_gradients(overrides, threads):
-    learner = trained(f"{TINY_ATARI} {overrides} precision=fp32 algo.batch_size=9")
-    slots = learner.sampler.sample()[0]
-    torch.set_num_threads(threads)
-    sparse = gradients_of(learner, slots)
-    torch.set_num_threads(1)
-    modules = list(learner.brain.weights.network.modules())
-    assert sum(getattr(module, "skips_zeros", False) for module in modules) >= 2
-    for module in modules:
-        module.skips_zeros = module.skips_background = False
-    for ours, dense in zip(sparse, gradients_of(learner, slots), strict=True):
-        assert (ours - dense).norm() <= 1e-4 * dense.norm()
-
-
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 @pytest.mark.parametrize("variant", ["dqn", "rainbow", "drdqn"])
 def test_bf16_gradients_agree_with_fp32(variant, device):
@@ -172,3 +107,12 @@ def test_bf16_gradients_agree_with_fp32(variant, device):
         assert learner.optimizer.mean.dtype == learner.actor.memory.dtype == torch.float32
     assert not torch.equal(*found)
     assert functional.cosine_similarity(*found).item() > 0.99
+
+
+@pytest.mark.parametrize("conv_init", ["contrast", "fan_in"])
+def test_from_contrast_the_features_are_of_the_sprites_and_not_of_the_background(conv_init):
+    learner = trainer(f"{TINY_ATARI} network.conv_init={conv_init} precision=fp32")
+    frames = torch.full((1, 2, 4, 1, 84, 84), 87, dtype=torch.uint8)
+    frames[0, 1, ..., 40:42, 40] = 236  # a ball
+    empty, with_ball = learner.brain.weights.network.torso(frames)[0]
+    assert ((with_ball - empty).norm() > empty.norm()) == (conv_init == "contrast")

@@ -7,6 +7,8 @@ import sys
 import time
 from pathlib import Path
 
+import torch
+
 from rl_sweeps.config.grid import expand
 from rl_sweeps.runs.folder import find_runs
 from rl_sweeps.runs.record import weights_digest
@@ -32,6 +34,10 @@ RECALL = (
     "algo.lr=5e-3 algo.learning_starts=200"
 )
 TIMINGS = ("train_seconds", "steps_per_second")
+
+
+def random(*shape, seed=0):
+    return torch.randn(*shape, generator=torch.Generator().manual_seed(seed))
 
 
 def toy(name):

@@ -1,60 +1,111 @@
-"""64 floats as one value in a numba kernel.
+"""Many floats as one value in a numba kernel.
 
 Numba vectorises loops over memory, but cannot keep a sum in vector registers across a loop.
+Arrays here are contiguous float32, indices are flat, and bounds are not checked.
 """
 
-from collections.abc import Callable
-from functools import partial
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numba
 import numpy as np
-import torch
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import models, register_model
-from torch import Tensor
 
-from rl_sweeps.compute.capture import run_foreign
-from rl_sweeps.kernels import kernel, numba_settings
+from rl_sweeps.kernels import kernel
 
 # Untyped, because callers leave out the first argument, the typing context.
-intrinsic: Any = numba.extending.intrinsic
+intrinsic: Any = numba.extending.intrinsic(prefer_literal=True)
 
-LANES = 64
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
-_FAST = ("contract", "reassoc", "nsz")
-
-
-class _LanesType(types.Type):
-    pass
+EIGHT = 8  # floats in the narrowest vector, and the side of a square that is transposed at once
+_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 
-_lanes = _LanesType("Lanes")
-register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+class _Lanes(types.Type):
+    """Held in equal pieces, as LLVM scalarises a vector whose width is no power of two."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(f"Lanes{width}")
+        self.piece = ir.VectorType(ir.FloatType(), math.gcd(width, 64))
+        self.pieces = ir.ArrayType(self.piece, width // self.piece.count)
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, args[0])
-    return builder.bitcast(builder.gep(array.data, [args[1]]), _VECTOR.as_pointer())
+register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.pieces))
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, start: Any, vector: Any) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [start]), vector.as_pointer())
+
+
+def _integers(values: Sequence[int]) -> Any:
+    return ir.VectorType(_INT32, len(values))(list(values))
+
+
+def _repeated(builder: Any, value: Any, count: int) -> Any:
+    vector = builder.insert_element(ir.VectorType(value.type, count)(None), value, _INT32(0))
+    return builder.shuffle_vector(vector, vector, _integers([0] * count))
+
+
+def _load_first(builder: Any, address: Any, count: Any, vector: Any) -> Any:
+    """Zero in the lanes from `count` on, whose memory is not touched."""
+    limit = _repeated(builder, builder.trunc(count, _INT32), vector.count)
+    arguments = [
+        address,
+        _INT32(4),
+        builder.icmp_signed("<", _integers(range(vector.count)), limit),
+    ]
+    kind = ir.FunctionType(vector, [*(argument.type for argument in arguments), vector])
+    name = f"llvm.masked.load.v{vector.count}f32.p0"
+    function = cgutils.get_or_insert_function(builder.module, kind, name)
+    return builder.call(function, [*arguments, vector(None)])
+
+
+def _each_piece(builder: Any, operation: Callable[..., Any], *values: Any) -> Any:
+    pieces = zip(*(cgutils.unpack_tuple(builder, value) for value in values), strict=True)
+    return cgutils.pack_array(builder, [operation(*operands) for operands in pieces])
 
 
 @intrinsic
-def load(_: Any, array: Any, start: Any) -> Any:
-    """The lanes at a flat index of a contiguous float32 array. Bounds are not checked."""
+def zeros(_: Any, width: Any) -> Any:
+    lanes = _Lanes(width.literal_value)
+    return lanes(width), lambda *_: lanes.pieces(None)
+
+
+@intrinsic
+def load(_: Any, array: Any, start: Any, width: Any) -> Any:
+    lanes = _Lanes(width.literal_value)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, signature, args), align=4)
+        first = _address(context, builder, array, args[0], args[1], lanes.piece)
+        places = [builder.gep(first, [_INT64(piece)]) for piece in range(lanes.pieces.count)]
+        return cgutils.pack_array(builder, [builder.load(place, align=4) for place in places])
 
-    return _lanes(array, types.int64), generate
+    return lanes(array, types.int64, width), generate
+
+
+@intrinsic
+def load_first(_: Any, array: Any, start: Any, count: Any, width: Any) -> Any:
+    """Up to `count` floats, and zeros after them. The width is a power of two, up to 64."""
+    lanes = _Lanes(width.literal_value)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, array, args[0], args[1], lanes.piece)
+        return cgutils.pack_array(builder, [_load_first(builder, address, args[2], lanes.piece)])
+
+    return lanes(array, types.int64, types.int64, width), generate
 
 
 @intrinsic
 def store(_: Any, array: Any, start: Any, values: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, signature, args), align=4)
+        first = _address(context, builder, array, args[0], args[1], values.piece)
+        for index, piece in enumerate(cgutils.unpack_tuple(builder, args[2])):
+            builder.store(piece, builder.gep(first, [_INT64(index)]), align=4)
 
-    return types.void(array, types.int64, _lanes), generate
+    return types.void(array, types.int64, values), generate
 
 
 @intrinsic
@@ -62,34 +113,40 @@ def add_scaled(_: Any, total: Any, scale: Any, values: Any) -> Any:
     """total + scale * values."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        scales = builder.insert_element(_VECTOR(None), args[1], ir.IntType(32)(0))
-        scales = builder.shuffle_vector(scales, scales, ir.VectorType(ir.IntType(32), LANES)(None))
-        return builder.fadd(args[0], builder.fmul(scales, args[2], flags=_FAST), flags=_FAST)
+        scales, fused = _repeated(builder, args[1], total.piece.count), ("contract",)
 
-    return _lanes(_lanes, types.float32, _lanes), generate
+        def add(old: Any, new: Any) -> Any:
+            return builder.fadd(old, builder.fmul(scales, new, flags=fused), flags=fused)
+
+        return _each_piece(builder, add, args[0], args[2])
+
+    return total(total, types.float32, values), generate
 
 
 @intrinsic
-def dot(_: Any, left: Any, right: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), _VECTOR])
-        add_up = cgutils.get_or_insert_function(
-            builder.module, kind, "llvm.vector.reduce.fadd.v64f32"
-        )
-        products = builder.fmul(*args, flags=_FAST)
-        return builder.call(add_up, [ir.FloatType()(0), products], fastmath=_FAST)
+def at_least(_: Any, values: Any, floor: Any) -> Any:
+    """A NaN stays one."""
 
-    return types.float32(_lanes, _lanes), generate
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        floors = _repeated(builder, args[1], values.piece.count)
+
+        def lift(piece: Any) -> Any:
+            return builder.select(builder.fcmp_ordered("<", piece, floors), floors, piece)
+
+        return _each_piece(builder, lift, args[0])
+
+    return values(values, types.float32), generate
 
 
 @intrinsic
 def nonzero_bits(_: Any, values: Any) -> Any:
-    """An int64 with a bit set for each lane that is not zero."""
+    """An int64 with a bit set for each of 64 lanes that is not zero."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.bitcast(builder.fcmp_unordered("!=", args[0], _VECTOR(None)), ir.IntType(64))
+        piece = builder.extract_value(args[0], 0)
+        return builder.bitcast(builder.fcmp_unordered("!=", piece, values.piece(None)), _INT64)
 
-    return types.int64(_lanes), generate
+    return types.int64(values), generate
 
 
 @intrinsic
@@ -100,26 +157,28 @@ def lowest_bit(_: Any, bits: Any) -> Any:
     return types.int64(types.int64), generate
 
 
+@intrinsic
+def store_transposed(_: Any, array: Any, start: Any, stride: Any, lines: Any) -> Any:
+    """Store a tuple of eight lines of eight floats as columns, in rows `stride` apart."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        rows = [builder.extract_value(args[3], (line, 0)) for line in range(EIGHT)]
+        for side in (1, 2, 4):  # Each round swaps the off-diagonal squares of this side.
+            upper = [lane + (EIGHT - side if lane & side else 0) for lane in range(EIGHT)]
+            masks = _integers(upper), _integers([lane + side for lane in upper])
+            rows = [
+                builder.shuffle_vector(rows[row & ~side], rows[row | side], masks[row & side > 0])
+                for row in range(EIGHT)
+            ]
+        for index, row in enumerate(rows):
+            place = builder.add(args[1], builder.mul(args[2], _INT64(index)))
+            builder.store(row, _address(context, builder, array, args[0], place, row.type), align=4)
+
+    return types.void(array, types.int64, types.int64, lines), generate
+
+
 @kernel
-def aligned_zeros(size: int) -> np.ndarray:
-    """Scratch space in which no vector straddles two cache lines."""
-    spare = np.zeros(size + 16, np.float32)
+def scratch(size: int) -> np.ndarray:
+    """Uninitialised space in which no vector straddles two cache lines."""
+    spare = np.empty(size + 16, np.float32)
     return spare[np.int64(-spare.ctypes.data % 64) // 4 :][:size]
-
-
-def parallel_kernel(function: Callable[..., None]) -> Callable[..., None]:
-    """A kernel that takes tensors, and runs its `prange` on as many threads as torch uses."""
-    compiled = kernel(function, parallel=True)
-
-    def call(*arguments: Any) -> None:
-        torch_threads = torch.get_num_threads()
-        numba.set_num_threads(threads())
-        torch.set_num_threads(torch_threads)  # Starting numba's pool resets the OpenMP they share.
-        arrays = [a.detach().numpy() if isinstance(a, Tensor) else a for a in arguments]
-        run_foreign(partial(compiled, *arrays))
-
-    return call
-
-
-def threads() -> int:
-    return min(torch.get_num_threads(), numba_settings.NUMBA_NUM_THREADS)

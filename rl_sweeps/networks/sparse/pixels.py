@@ -14,20 +14,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rl_sweeps.kernels import kernel
-from rl_sweeps.networks.sparse.lanes import (
-    LANES,
-    add_scaled,
-    aligned_zeros,
-    load,
-    parallel_kernel,
-    store,
-    threads,
-)
+from rl_sweeps.kernels import kernel, parallel_kernel
+from rl_sweeps.networks.sparse.calls import run_parallel, shares
+from rl_sweeps.networks.sparse.lanes import add_scaled, at_least, load, scratch, store, zeros
 
 SIDE, OUT_SIDE, FILTERS = 84, 20, 32
 PADDED = OUT_SIDE + 2  # a margin takes the contributions of border pixels, which saves branches
 ROW = PADDED * FILTERS
+LANES = 2 * FILTERS
 TAPS = 2 * LANES  # a pixel reaches two rows of two neighbouring outputs
 
 
@@ -50,14 +44,14 @@ def _visit_changes(
             new, old = np.int64(words[word]), np.int64(words_before[word])
             for row in range(2):
                 output = (y // 4 + row) * ROW + block * FILTERS
-                values = load(outputs, output)
+                values = load(outputs, output, LANES)
                 for x in range(4):
                     change = np.float32((new >> 8 * x & 255) - (old >> 8 * x & 255))
                     tap = (frame * 16 + y % 4 * 4 + x) * TAPS + row * LANES
                     if forward:
-                        values = add_scaled(values, change, load(taps, tap))
+                        values = add_scaled(values, change, load(taps, tap, LANES))
                     else:
-                        store(taps, tap, add_scaled(load(taps, tap), change, values))
+                        store(taps, tap, add_scaled(load(taps, tap, LANES), change, values))
                 if forward:
                     store(outputs, output, values)
         before = now
@@ -65,29 +59,29 @@ def _visit_changes(
 
 @parallel_kernel
 def _forward(
-    shards: int,
+    parts: np.ndarray,
     frames: np.ndarray,
     shades: np.ndarray,
     taps: np.ndarray,
     bases: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    for shard in numba.prange(shards):
-        padded, base = aligned_zeros(PADDED * ROW), aligned_zeros(ROW)
-        for item in range(shard * len(frames) // shards, (shard + 1) * len(frames) // shards):
-            for index in range(ROW):
-                base[index] = bases[item, index % FILTERS]
-            for start in range(0, len(padded), LANES):
-                store(padded, start, load(base, 0))
+    for part in numba.prange(len(parts)):
+        padded = scratch(PADDED * ROW)
+        for item in range(parts[part, 0], parts[part, 1]):
+            base = load(bases, item * FILTERS, FILTERS)
+            for start in range(0, len(padded), FILTERS):
+                store(padded, start, base)
             _visit_changes(frames[item], shades[item], taps, padded, True)
             for y in range(OUT_SIDE):
-                source, target = padded[(y + 1) * ROW + FILTERS :], out[item, y]
-                for index in range(len(target)):
-                    target[index] = np.float32(0) if source[index] < 0 else source[index]
+                source, target = (y + 1) * ROW + FILTERS, (item * OUT_SIDE + y) * OUT_SIDE * FILTERS
+                for at in range(0, OUT_SIDE * FILTERS, LANES):
+                    store(out, target + at, at_least(load(padded, source + at, LANES), 0.0))
 
 
 @parallel_kernel
 def _backward(
+    parts: np.ndarray,
     frames: np.ndarray,
     shades: np.ndarray,
     out: np.ndarray,
@@ -95,20 +89,20 @@ def _backward(
     tap_gradients: np.ndarray,
     base_gradients: np.ndarray,
 ) -> None:
-    shards = len(tap_gradients)
-    for shard in numba.prange(shards):
-        padded = aligned_zeros(PADDED * ROW)
-        for item in range(shard * len(frames) // shards, (shard + 1) * len(frames) // shards):
+    for part in numba.prange(len(parts)):
+        padded = scratch(PADDED * ROW)
+        padded.fill(0)
+        for item in range(parts[part, 0], parts[part, 1]):
             for y in range(OUT_SIDE):
                 target = padded[(y + 1) * ROW + FILTERS :]
                 source, active = out_gradient[item, y], out[item, y]
                 for index in range(len(source)):
                     target[index] = source[index] * np.float32(active[index] > 0)
-            total = load(padded, 0)
-            for start in range(LANES, len(padded), LANES):
-                total = add_scaled(total, 1.0, load(padded, start))
+            total = zeros(LANES)
+            for start in range(0, len(padded), LANES):
+                total = add_scaled(total, 1.0, load(padded, start, LANES))
             store(base_gradients, item * LANES, total)
-            _visit_changes(frames[item], shades[item], tap_gradients[shard], padded, False)
+            _visit_changes(frames[item], shades[item], tap_gradients[part], padded, False)
 
 
 class _Changes(torch.autograd.Function):
@@ -117,15 +111,18 @@ class _Changes(torch.autograd.Function):
         context: Any, frames: Tensor, shades: Tensor, taps: Tensor, bases: Tensor
     ) -> Tensor:
         out = torch.empty(len(frames), OUT_SIDE, OUT_SIDE * FILTERS)
-        _forward(threads(), frames, shades, taps, bases, out)
+        run_parallel(_forward, np.array(shares(len(frames))), frames, shades, taps, bases, out)
         context.save_for_backward(frames, shades, out)
         return out
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[None, None, Tensor, Tensor]:
         items, stack, _ = context.saved_tensors[0].shape
-        taps, bases = torch.zeros(threads(), stack * 16 * TAPS), torch.empty(items, 2, FILTERS)
-        _backward(*context.saved_tensors, gradients[0].contiguous(), taps, bases)
+        parts = np.array(shares(items))
+        taps, bases = torch.zeros(len(parts), stack * 16 * TAPS), torch.empty(items, 2, FILTERS)
+        run_parallel(
+            _backward, parts, *context.saved_tensors, gradients[0].contiguous(), taps, bases
+        )
         return None, None, taps.sum(0), bases.sum(1)
 
 
@@ -133,9 +130,11 @@ class _Changes(torch.autograd.Function):
 def _tap_layout(stack: int, scale: float) -> tuple[Tensor, Tensor]:
     """Where each tap lies in channels-last weights, and the matrix that sums over later frames."""
     # [filter, far/near, y, far/near, x, frame] becomes [frame, y, x, row, column, filter].
-    places = torch.arange(FILTERS * 64 * stack).view(FILTERS, 2, 4, 2, 4, stack)
-    later_frames = torch.ones(stack, stack).triu() * scale
-    return places.permute(5, 2, 4, 1, 3, 0).flip(3, 4).flatten(), later_frames
+    # In numpy, or a recording would repeat the work.
+    places = np.arange(FILTERS * 64 * stack).reshape(FILTERS, 2, 4, 2, 4, stack)
+    places = np.flip(places.transpose(5, 2, 4, 1, 3, 0), (3, 4)).flatten()
+    later_frames = np.triu(np.full((stack, stack), scale, np.float32))
+    return torch.from_numpy(places), torch.from_numpy(later_frames)
 
 
 def convolve_pixels(frames: Tensor, weight: Tensor, bias: Any, scale: float) -> Tensor:

@@ -1,0 +1,32 @@
+import pytest
+import torch
+from helpers import random
+
+from rl_sweeps.compute.capture import KernelList
+
+TYPES = [torch.float32, torch.float64, torch.int64, torch.bfloat16]
+OPERATIONS = {
+    "add": lambda a, b: a + b,
+    "scaled add": lambda a, b: a.add(b, alpha=3),
+    "subtract a number": lambda a, _: a - 0.1,
+    "subtract from a number": lambda a, _: 2 - a,
+    "broadcast product": lambda a, b: a * b[:1],
+    "product with one entry": lambda a, b: a * b[0, 0],
+    "in place": lambda a, b: a.double().clone().mul_(b).abs_(),
+    "compare": lambda a, b: (a < b) + (a < 0.3),
+    "convert": lambda a, b: a.mT.contiguous().to(b.dtype),
+    "take rows": lambda a, b: a.index_select(0, b[0].long().abs() % 5),
+    "take columns": lambda a, b: a.index_select(1, b[0].long().abs() % 5),
+}
+
+
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_a_replay_on_new_values_gives_torchs_own_bits(name):
+    for types in [(left, right) for left in TYPES for right in TYPES]:
+        operands, results = [torch.zeros(5, 7, dtype=dtype) for dtype in types], []
+        replay = KernelList(lambda o=operands, r=results: r.append(OPERATIONS[name](*o)))
+        replay()
+        for seed, operand in enumerate(operands):
+            operand.copy_(9 * random(5, 7, seed=seed).double() / 7)
+        replay()
+        torch.testing.assert_close(results, [OPERATIONS[name](*operands)], atol=0, rtol=0)

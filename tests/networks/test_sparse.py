@@ -1,0 +1,96 @@
+"""The kernels that skip zeros, against torch's dense operations."""
+
+import subprocess
+import sys
+
+import pytest
+import torch
+from helpers import TINY_ATARI, random, trained
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn import functional
+
+from rl_sweeps.networks.sparse.pixels import convolve_pixels
+from rl_sweeps.networks.sparse.rectified import sparse_affine
+
+SIZES = st.sampled_from([1, 2, 7, 15, 16, 63, 64, 65, 84, 97, 120, 257, 400])
+
+
+def outputs_and_gradients(affine, *tensors):
+    outputs = affine(*tensors)
+    return outputs, *torch.autograd.grad(outputs, tensors, random(*outputs.shape, seed=1).round())
+
+
+@given(
+    st.sampled_from([1, 3]), SIZES, SIZES, SIZES, st.lists(st.booleans(), min_size=4, max_size=4)
+)
+def test_a_sparse_layer_equals_a_dense_one_at_any_size_and_layout(
+    runs, items, inputs, width, flags
+):
+    """On whole numbers, whose sums are exact in any order."""
+    turn_inputs, turn_weight, rectified, threaded = flags
+    tensors = [
+        (whole.mT.contiguous().mT if turned else whole).requires_grad_()
+        for whole, turned in (
+            (random(runs, items, inputs).round(), turn_inputs),
+            (random(runs, inputs, width, seed=2).round(), turn_weight),
+            (random(runs, 1, width, seed=3).round(), False),
+        )
+    ]
+    torch.set_num_threads(1 + threaded)
+    ours = outputs_and_gradients(lambda *given: sparse_affine(*given, rectified), *tensors)
+    torch.set_num_threads(1)
+    activate = torch.relu if rectified else torch.clone
+    theirs = outputs_and_gradients(lambda x, weight, bias: activate(x @ weight + bias), *tensors)
+    torch.testing.assert_close(ours, theirs, atol=0, rtol=0)
+
+
+def test_a_nan_reaches_the_outputs_of_its_own_item_alone():
+    inputs = random(1, 3, 70)
+    inputs[0, 1, 66] = torch.nan
+    outputs = sparse_affine(inputs, random(1, 70, 21), random(1, 1, 21), True)
+    assert outputs.isnan().sum(-1).tolist() == [[0, 21, 0]]
+
+
+@pytest.mark.parametrize("stack", [1, 4])
+def test_the_sparse_first_convolution_is_exact_for_any_pixels(stack):
+    frames = (random(3, stack, 84, 84).abs() * 90).clamp(0, 255).byte()
+    weight, bias = random(32, stack, 8, 8).requires_grad_(), random(32).requires_grad_()
+    ours = convolve_pixels(frames, weight, bias, 1 / 255)
+    theirs = functional.conv2d(frames / 255, weight, bias, stride=4).relu()
+    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
+    pull = random(*ours.shape) * (theirs > 1e-3)
+    gradients = [torch.autograd.grad(outputs, (weight, bias), pull) for outputs in (ours, theirs)]
+    torch.testing.assert_close(*gradients, atol=2e-3, rtol=1e-4)
+
+
+def test_the_kernels_leave_torchs_thread_count_alone():
+    script = (
+        "import torch; from rl_sweeps.networks.sparse.pixels import convolve_pixels as convolve; "
+        "torch.set_num_threads(1); frames = torch.zeros(1, 1, 84, 84).byte(); "
+        "convolve(frames, torch.zeros(32, 1, 8, 8), torch.zeros(32), 1); "
+        "print(torch.get_num_threads())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script]) == b"1\n"
+
+
+def gradients_of(learner, slots):
+    weights = learner.brain.weights
+    outputs = learner._reader.read(slots).now(weights.network)
+    return [outputs, *weights.differentiate(outputs, random(*outputs.shape))]
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("overrides", ["env=pong network=dueling", "network=recurrent"])
+def test_the_sparse_network_has_the_dense_ones_outputs_and_gradients(overrides, threads):
+    learner = trained(f"{TINY_ATARI} {overrides} precision=fp32 algo.batch_size=9")
+    slots = learner.sampler.sample()[0]
+    torch.set_num_threads(threads)
+    sparse = gradients_of(learner, slots)
+    torch.set_num_threads(1)
+    modules = list(learner.brain.weights.network.modules())
+    assert sum(getattr(module, "skips_zeros", False) for module in modules) >= 2
+    for module in modules:
+        module.skips_zeros = module.skips_background = False
+    for ours, dense in zip(sparse, gradients_of(learner, slots), strict=True):
+        assert (ours - dense).norm() <= 1e-4 * dense.norm()
