@@ -38,10 +38,8 @@ def at_its_best(name, **settings):
 
 def atari():
     ours(f"env=pong {dqn(16, 32, 4, 640)}")  # The first run ever compiles the kernels.
-    flops, emulation = (
-        peer("arithmetic"),
-        peer("emulators", game="space_invaders", envs=16, steps=8000),
-    )
+    flops = peer("arithmetic")
+    emulation = peer("emulators", game="space_invaders", envs=16, steps=8000)
     same = {"game": "SpaceInvaders", "envs": 16}
     for batch, period, steps in ((32, 4, 640), (256, 256, 2560)):
         work = NATURE_FLOPS + (4 * NATURE_FLOPS - FIRST_LAYER_FLOPS) * batch / period
@@ -67,10 +65,8 @@ def classic():
     ours("steps=2000 eval.episodes=0")
     limit = peer("arithmetic") / (MLP_FLOPS * (1 + 4 * 12.8))
     same = {"envs": 10, "batch": 128, "period": 10, "steps": 10_000, "threads": 1}
-    settings, seeds = (
-        f"{GREEDY} network.input_scale=null {dqn(10, 128, 10, 30_000)}",
-        f"seed=range({5 * CORES})",
-    )
+    settings = f"{GREEDY} network.input_scale=null {dqn(10, 128, 10, 30_000)}"
+    seeds = f"seed=range({5 * CORES})"
     yield side_by_side(
         "CartPole DQN, 1 seed", settings, lambda: peer("sb3_dqn", **same), limit / CORES
     )

@@ -12,6 +12,7 @@ NOT_TRAINING = {
     "cli.py",
     "labels.py",
     "report",
+    "signals.py",
     "sweeps",
     "tracking",
 }

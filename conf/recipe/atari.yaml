@@ -3,6 +3,8 @@
 all:
   algo:
     clip_rewards: true
+  network:
+    conv_init: contrast
   eval:
     # A purely greedy agent can idle until the time limit.
     epsilon: 0.001

@@ -18,6 +18,7 @@ from rl_sweeps.config.run import RunConfig
 from rl_sweeps.envs.base import Step
 from rl_sweeps.envs.episodes import count_episode
 from rl_sweeps.seeding import derive_seeds
+from rl_sweeps.signals import STOP_SIGNALS
 
 
 class Worker(A2CTrainer):
@@ -55,7 +56,7 @@ class Worker(A2CTrainer):
 
 def _serve(pipe: Connection, *arguments: Any) -> None:
     """The pipe closes when the parent dies, however it dies, and then this process leaves."""
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2, signal.SIGHUP):
+    for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)  # Signals reach every child; the parent decides.
     try:
         worker = Worker(*arguments)
@@ -82,10 +83,8 @@ class A3CTrainer(PolicyTrainer):
         """After any checkpoint is loaded. Workers begin new episodes, with fresh seeds."""
         count, context = self._algo.workers, torch.multiprocessing.get_context("spawn")
         share = {"num_envs": self._config.num_envs // count, "steps": -(-self.budget // count)}
-        config, flat = (
-            self._config.model_copy(update=share),
-            self.brain.weights.flat.share_memory_(),
-        )
+        config = self._config.model_copy(update=share)
+        flat = self.brain.weights.flat.share_memory_()
         moments = {
             name: value.share_memory_()
             for name, value in vars(self.optimizer).items()

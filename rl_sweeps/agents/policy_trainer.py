@@ -18,9 +18,8 @@ class PolicyTrainer(NeuralTrainer):
     def _learning_signal(self, step: Step) -> tuple[np.ndarray, np.ndarray]:
         """At a time limit, the reward takes in the value of the true final observation."""
         algo = self._algo
-        rewards = algo.reward_scale * (
-            step.rewards.clip(-1, 1) if algo.clip_rewards else step.rewards
-        )
+        rewards = step.rewards.clip(-1, 1) if algo.clip_rewards else step.rewards
+        rewards = algo.reward_scale * rewards
         if (cut := step.ended & ~step.terminated).any():
             values = self._values(step.reached, np.zeros_like(cut)).cpu().numpy()
             rewards[cut] += algo.gamma * values[cut]

@@ -65,9 +65,8 @@ class ReinforceTrainer(PolicyTrainer):
             memory = None if memory is None else memory.detach()
             targets, actions = self._sequence(returns[times]), self._sequence(moves[times, ACTION])
             advantages = targets - outputs[..., -1, 0].detach() if algo.baseline else targets
-            terms = policy_gradient_terms(outputs, actions.long(), advantages, targets, algo).sum(
-                (2, 3)
-            )
+            terms = policy_gradient_terms(outputs, actions.long(), advantages, targets, algo)
+            terms = terms.sum((2, 3))
             gradients = weights.differentiate(terms[:, 0], torch.ones_like(terms[:, 0]))
             torch._foreach_add_(self._gradient_views, gradients)
             self.terms += terms.detach()

@@ -116,9 +116,9 @@ class ClassicOption(GymnasiumOption):
     def build(self, seeds: "np.ndarray", *, threads: int = 1, render: bool = False) -> "VectorEnv":
         from rl_sweeps.envs.classic import ClassicEnvs
 
-        return (
-            super().build(seeds, render=True) if render else ClassicEnvs(self.id, self.spec, seeds)
-        )
+        if render:
+            return super().build(seeds, render=True)
+        return ClassicEnvs(self.id, self.spec, seeds)
 
     def packable(self) -> bool:
         return True

@@ -28,7 +28,7 @@ def network_bytes(config: "RunConfig", spec: "EnvSpec", sizes: tuple[int, int]) 
     widths = [features, *config.layers.widths(spec), spec.actions]
     weights = 4 * sum(left * right for left, right in pairwise(widths))  # 4: as for an LSTM
     activations = (batch_steps + config.num_envs) * (inputs + 4 * sum(widths))
-    emulators = EMULATOR_BYTES * config.num_envs * spec.flat_colours
+    emulators = EMULATOR_BYTES * config.num_envs * (config.env.kind == "atari")
     return frames * (frame_bytes(spec) + LEDGER_BYTES) + 32 * weights + 16 * activations + emulators
 
 

@@ -45,13 +45,11 @@ def publishes_model(env: gymnasium.Env) -> bool:
     ):
         return False
     state, inner = env.reset(seed=0)[0], cast(Any, inner)
-    for action in (
-        np.random.default_rng(0).integers(inner.action_space.n, size=PROBE_STEPS).tolist()
-    ):
+    probes = np.random.default_rng(0).integers(inner.action_space.n, size=PROBE_STEPS)
+    for action in probes.tolist():
         reached, reward, terminated, truncated, _ = env.step(action)
-        if (reached, reward, terminated) not in [
-            tuple(each[1:]) for each in inner.P[state][action]
-        ]:
+        published = [tuple(outcome[1:]) for outcome in inner.P[state][action]]
+        if (reached, reward, terminated) not in published:
             return False
         state = env.reset()[0] if terminated or truncated else reached
     return True

@@ -115,9 +115,8 @@ def learning_curves(title: str, cells: Sequence[Cell], metric: str, ranks: Ranks
             plot.xaxis.set_major_locator(MaxNLocator(6))
         if axis == "env_steps":
             plot.xaxis.set_major_formatter(EngFormatter(sep=""))
-            if extremes and (
-                margin := 0.12 * np.ptp(extremes)
-            ):  # Wide bands must not flatten the means.
+            # Wide bands must not flatten the means.
+            if extremes and (margin := 0.12 * np.ptp(extremes)):
                 plot.set_ylim(min(extremes) - margin, max(extremes) + margin)
         plot.set_xlabel(name)
     plots[0].set_ylabel(metric.replace("train", "training").replace("_", " "))

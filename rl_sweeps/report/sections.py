@@ -77,16 +77,7 @@ def _score_row(cell: Cell, key: str) -> list[Entry]:
 def panel_section(panel: Panel, ranks: figures.Ranks) -> Section:
     key, cells = panel.score_key, {cell.label: cell for cell in panel.cells}
     section = Section(panel.title, f"The score is the {SCORE_NAMES[key]}.")
-    columns: Sequence[str] = (
-        "method",
-        "seeds",
-        "mean",
-        *INTERVAL,
-        "median",
-        "steps",
-        "seconds",
-        "not counted",
-    )
+    columns = ["method", "seeds", "mean", *INTERVAL, "median", "steps", "seconds", "not counted"]
     section.tables["final scores"] = Table(columns, [_score_row(cell, key) for cell in panel.cells])
 
     runs = [run for cell in panel.cells for run in cell.runs]
@@ -114,7 +105,7 @@ def panel_section(panel: Panel, ranks: figures.Ranks) -> Section:
     if found := effects(panel):
         section.sentences = [(effect.sentence(), effect.verdict) for effect in found]
         rows = [(e.name, e.pairs, e.seeds, *e.estimate, e.p_value, e.verdict) for e in found]
-        columns = ("change", "pairs", "seeds", "effect", *INTERVAL, "adjusted p", "verdict")
+        columns = ["change", "pairs", "seeds", "effect", *INTERVAL, "adjusted p", "verdict"]
         section.tables["effects"] = Table(columns, rows)
         if drawn := {e.name: e.estimate for e in found[:MAX_DRAWN] if e.seeds >= MIN_SEEDS}:
             draw = partial(figures.intervals, panel.title, drawn, "effect on the score", neutral=0)

@@ -41,9 +41,7 @@ def suites(study: Study) -> list[Suite]:
         per_env = [_normalised(panel) for panel in panels]
         budgets: dict[str, set[int | None]] = {}
         for cell in (cell for panel in panels for cell in panel.cells):
-            atari = (
-                cell.settings["env"]["kind"] == "atari"
-            )  # Other envs each have their own budget.
+            atari = cell.settings["env"]["kind"] == "atari"  # Other envs have their own budgets.
             budgets.setdefault(cell.label, set()).add(cell.settings["steps"] if atari else None)
         scores = {
             method: [env[method] for env in per_env]

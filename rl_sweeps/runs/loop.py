@@ -101,10 +101,8 @@ class Loop(Stateful):
             raise Stopped
         if time.monotonic() - self._shown_at > PROGRESS_SECONDS:
             self._shown_at = time.monotonic()
-            done, steps = (
-                min(1, self.trainer.progress / self.trainer.budget),
-                self.trainer.env_steps(),
-            )
+            done = min(1, self.trainer.progress / self.trainer.budget)
+            steps = self.trainer.env_steps()
             left = self.train_seconds * (1 - done) / done if done else None
             for run, record in self._alive():
                 record.show({"done": done, "env_steps": steps[run], "seconds_left": left})

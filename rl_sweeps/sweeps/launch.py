@@ -4,7 +4,7 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from filelock import Timeout
@@ -12,16 +12,16 @@ from filelock import Timeout
 from rl_sweeps.config.launch import LocalLauncher, SlurmLauncher
 from rl_sweeps.errors import UserError
 from rl_sweeps.runs.folder import RESULT, RunFolder
+from rl_sweeps.signals import note_stop_signals
 from rl_sweeps.sweeps import slurm
 from rl_sweeps.sweeps.cancel import CANCEL_REQUEST
 from rl_sweeps.sweeps.display import ProgressView, console
 from rl_sweeps.sweeps.local import Pool
 from rl_sweeps.sweeps.machine import Machine
-from rl_sweeps.sweeps.packing import Pack, fit_to_machine, make_packs
+from rl_sweeps.sweeps.packing import fit_to_machine, make_packs
 from rl_sweeps.sweeps.plan import Plan, Run
 from rl_sweeps.sweeps.status import Status, launch_lock, progress_of, statuses
 from rl_sweeps.sweeps.summary import print_plan
-from rl_sweeps.sweeps.worker import note_stop_signals
 from rl_sweeps.tracking.client import require_login
 
 LONGEST_POLL_SECONDS = 30
@@ -115,20 +115,18 @@ def _run_here(plan: Plan, launcher: LocalLauncher, command: str) -> dict[Path, s
 
 def _submit(plan: Plan, launcher: SlurmLauncher, command: str) -> None:
     slurm.check_path(plan.path)
-
-    def what_is_left() -> tuple[list[Run], list[Pack]]:
+    if not (dry_run := plan.grid.launch.dry_run):
+        slurm.array_limit()  # Without SLURM, stop before anything is written.
+    with nullcontext() if dry_run else _sole_launcher(plan):
         queued = slurm.live_jobs(plan.path)  # asked first: a job may finish in between
-        runs = [run for run in plan.unfinished() if run.folder.path.name not in queued]
-        return runs, make_packs(runs, 1, (launcher.mem_gb or 16) * 2**30 / 2)
-
-    print_plan(plan, plan.unfinished(), what_is_left()[1])
-    if plan.grid.launch.dry_run:
-        return
-    slurm.array_limit()  # Without SLURM, stop before anything is written.
-    with _sole_launcher(plan):
-        runs, packs = what_is_left()
+        unfinished = plan.unfinished()
+        runs = [run for run in unfinished if run.folder.path.name not in queued]
+        packs = make_packs(runs, 1, (launcher.mem_gb or 16) * 2**30 / 2)
+        print_plan(plan, unfinished, packs)
+        if dry_run:
+            return
         _enqueue(plan, runs, command)
-        if waiting := len(plan.unfinished()) - len(runs):
+        if waiting := len(unfinished) - len(runs):
             console.print(f"{waiting} runs already have a job in the queue.")
         if packs:
             console.print(

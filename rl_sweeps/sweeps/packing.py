@@ -3,10 +3,11 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from rl_sweeps.config.networks import RecurrentOption
 from rl_sweeps.config.run import RunConfig
 from rl_sweeps.errors import UserError
 from rl_sweeps.sweeps.machine import Machine, gigabytes
-from rl_sweeps.sweeps.plan import Run
+from rl_sweeps.sweeps.plan import Run, by_config
 
 PROCESS_BYTES = 700_000_000  # Python, its libraries and W&B's service
 CUDA_BYTES = 2_000_000_000  # a CUDA context's share of the host, and at most of the GPU
@@ -46,17 +47,12 @@ def run_bytes(config: RunConfig) -> int:
 
 def make_packs(runs: list[Run], processes: int, memory: float) -> list[Pack]:
     """As few packs as keep so many processes busy and fit the memory, the costliest first."""
-    by_config: dict[int, list[Run]] = {}
-    for run in runs:
-        by_config.setdefault(id(run.config), []).append(run)
-    packs = []
-    for seeds in sorted(by_config.values(), key=lambda seeds: -_cost(seeds[0].config)):
-        config = seeds[0].config
+    groups, packs = by_config(runs), []
+    for config, seeds in sorted(groups, key=lambda group: -_cost(group[0])):
         size = run_bytes(config)
-        most = max(
-            1, int(min(config.algo.max_pack(config, config.spec), memory / processes / (size + 1)))
-        )
-        count = min(len(seeds), max(-(-len(seeds) // most), -(-processes // len(by_config))))
+        fitting = int(memory / processes / (size + 1))
+        most = max(1, min(config.algo.max_pack(config, config.spec), fitting))
+        count = min(len(seeds), max(-(-len(seeds) // most), -(-processes // len(groups))))
         threaded = config.spec.observation == "image" and config.algo.processes() == 1
         device = config.device if config.algo.USES_GPU else "cpu"
         for index in range(count):
@@ -67,10 +63,8 @@ def make_packs(runs: list[Run], processes: int, memory: float) -> list[Pack]:
 
 def _cost(config: RunConfig) -> float:
     """Only the order matters: a long run that starts last leaves the other cores idle."""
-    recurrent = hasattr(config.network, "sequence_length")
-    return (
-        config.budget * (5 if recurrent else 1) * (100 if config.spec.observation == "image" else 1)
-    )
+    memory = 5 if isinstance(config.network, RecurrentOption) else 1
+    return config.budget * memory * (100 if config.spec.observation == "image" else 1)
 
 
 def usable_gpus(pack: Pack, machine: Machine) -> list[str]:

@@ -20,6 +20,13 @@ class Run:
     folder: RunFolder
 
 
+def by_config(runs: list[Run]) -> list[tuple[RunConfig, list[Run]]]:
+    groups: dict[int, list[Run]] = {}
+    for run in runs:
+        groups.setdefault(id(run.config), []).append(run)
+    return [(seeds[0].config, seeds) for seeds in groups.values()]
+
+
 @dataclass(frozen=True)
 class Plan:
     grid: Grid
@@ -54,13 +61,10 @@ class Plan:
         manifest["commands"] = list(dict.fromkeys([*manifest.get("commands", []), command]))
         manifest["left_out"] = manifest.get("left_out", {}) | self.grid.left_out
         write_json(self.path / MANIFEST, manifest)
-        dumps = {
-            id(config): config.model_dump(mode="json") for config in self.grid.configs.values()
-        }
-        for run in runs:
-            run.folder.write_config(
-                dumps[id(run.config)] | {"seed": run.seed, "sweep": self.path.name}
-            )
+        for config, seeds in by_config(runs):
+            settings = config.model_dump(mode="json") | {"sweep": self.path.name}
+            for run in seeds:
+                run.folder.write_config(settings | {"seed": run.seed})
 
 
 def _is_finished(folder: RunFolder) -> bool:

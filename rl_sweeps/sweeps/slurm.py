@@ -15,11 +15,11 @@ from rl_sweeps.config.launch import SlurmLauncher
 from rl_sweeps.config.run import slug
 from rl_sweeps.errors import UserError
 from rl_sweeps.runs.folder import read_json, write_json
+from rl_sweeps.signals import note_stop_signals
 from rl_sweeps.sources import PACKAGE, digest
 from rl_sweeps.sweeps.local import Pool
 from rl_sweeps.sweeps.machine import Machine
 from rl_sweeps.sweeps.packing import CUDA_BYTES, Pack, check_fits, fit_to_machine
-from rl_sweeps.sweeps.worker import note_stop_signals
 
 JOBS = "jobs.json"
 LOGS = "slurm"

@@ -9,7 +9,7 @@ from rl_sweeps.labels import label, place_names, place_title, varying_settings
 from rl_sweeps.sweeps.display import console, table
 from rl_sweeps.sweeps.machine import gigabytes
 from rl_sweeps.sweeps.packing import Pack, run_bytes
-from rl_sweeps.sweeps.plan import Plan, Run
+from rl_sweeps.sweeps.plan import Plan, Run, by_config
 from rl_sweeps.sweeps.slurm import requests
 from rl_sweeps.sweeps.status import Status, tally
 from rl_sweeps.tracking.client import UNSENT, resolve_mode
@@ -17,15 +17,13 @@ from rl_sweeps.tracking.client import UNSENT, resolve_mode
 MOST_LEFT_OUT = 20
 
 
-def _by_config(plan: Plan) -> list[tuple[str, str, list[Run]]]:
+def _labelled(plan: Plan) -> list[tuple[str, str, list[Run]]]:
     """Each config's env, label and runs."""
-    groups: dict[int, list[Run]] = {}
-    for run in plan.runs:
-        groups.setdefault(id(run.config), []).append(run)
-    configs = [runs[0].config.model_dump(mode="json") for runs in groups.values()]
+    groups = by_config(plan.runs)
+    configs = [config.model_dump(mode="json") for config, _ in groups]
     envs = [place_title(*place) for place in place_names(configs)]
     methods = map(label, configs, varying_settings(configs, envs))
-    return list(zip(envs, methods, groups.values(), strict=True))
+    return list(zip(envs, methods, (runs for _, runs in groups), strict=True))
 
 
 def print_plan(plan: Plan, unfinished: list[Run], packs: list[Pack]) -> None:
@@ -38,15 +36,14 @@ def print_plan(plan: Plan, unfinished: list[Run], packs: list[Pack]) -> None:
     ):
         counts += [f"{count} {meaning}"] * (count > 0)
     console.print(f"Sweep {plan.path}: {', '.join(counts)}")
-    for name, reason in list(grid.left_out.items())[
-        : None if grid.launch.dry_run else MOST_LEFT_OUT
-    ]:
+    most = None if grid.launch.dry_run else MOST_LEFT_OUT
+    for name, reason in list(grid.left_out.items())[:most]:
         console.print(f"  left out {name}: {reason}")
     if not grid.launch.dry_run:
         return
     waiting = {run.folder for run in unfinished}
     rows = []
-    for env, method, runs in _by_config(plan):
+    for env, method, runs in _labelled(plan):
         config = runs[0].config
         budget = f"{config.budget:,} {'steps' if config.steps else 'episodes'}"
         to_run = sum(run.folder in waiting for run in runs)
@@ -72,7 +69,7 @@ def print_results(plan: Plan, found: list[Status]) -> None:
     finished = {s.folder: s.folder.result() or {} for s in found if s.state == "finished"}
     exact = any(result.get("exact_return") is not None for result in finished.values())
     rows = []
-    for env, method, runs in _by_config(plan):
+    for env, method, runs in _labelled(plan):
         results = [finished[run.folder] for run in runs if run.folder in finished]
         scores = [r["eval_return"] for r in results if r["eval_return"] is not None]
         spread = f" ± {statistics.stdev(scores):.3g}" if len(scores) > 1 else ""

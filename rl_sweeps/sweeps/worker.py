@@ -1,21 +1,20 @@
 """The process that trains one pack: `python -m rl_sweeps.sweeps.worker PARENT THREADS RUN...`."""
 
 import os
-import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from filelock import BaseFileLock, Timeout
 
 from rl_sweeps.runs.folder import CHECKPOINTS, RunFolder
+from rl_sweeps.signals import note_stop_signals
 
 if TYPE_CHECKING:
     from rl_sweeps.runs.checkpoint import Checkpoint
     from rl_sweeps.runs.record import RunRecord
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2, signal.SIGHUP)
 DISK_ERROR = 74  # the exit code, as in sysexits.h
 
 
@@ -84,14 +83,6 @@ def _train_cohort(
             loop.trainer.close()
         if mirror:
             mirror.close(hurry=should_stop())
-
-
-def note_stop_signals(received: list[int]) -> dict[int, Any]:
-    """From now on, append them to the list. Returns the handlers that were replaced."""
-    heeded = [
-        n for n in STOP_SIGNALS if n != signal.SIGHUP or signal.getsignal(n) != signal.SIG_IGN
-    ]
-    return {n: signal.signal(n, lambda number, _: received.append(number)) for n in heeded}
 
 
 def main() -> None:

@@ -32,9 +32,8 @@ def draw_policy(grid: Grid, policy: np.ndarray, values: np.ndarray) -> Image.Ima
         centre = left + cell / 2, top + cell * (0.42 if with_text else 0.5)
         if letter not in ENDINGS:
             right, down = grid.moves[policy[state]]
-            corners = centre + ARROW @ [[right, down], [-down, right]] * cell * (
-                0.24 if with_text else 0.4
-            )
+            size = cell * (0.24 if with_text else 0.4)
+            corners = centre + size * ARROW @ [[right, down], [-down, right]]
             draw.polygon(corners.ravel().tolist(), ink)
         if with_text and letter in ENDINGS:
             draw.text((centre[0], top + cell / 2), letter, ink, font, "mm")

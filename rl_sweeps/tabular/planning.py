@@ -110,10 +110,11 @@ def _greedy(dynamics: Dynamics, values: np.ndarray, gamma: float, limit: int) ->
     best = choices >= choices.max(1, keepdims=True) - TIE * max(1, np.abs(values).max())
     # Where finishing costs something, a tied action that can circle for ever is really better.
     circling = best & (values < -TIE)[:, None] & ~dynamics.may_end.reshape(best.shape)
-    while (
-        leaving := circling & (dynamics.continuing @ ~circling.any(1) > 0).reshape(best.shape)
-    ).any():
-        circling &= ~leaving
+    while True:
+        may_leave = (dynamics.continuing @ ~circling.any(1) > 0).reshape(best.shape)
+        if not (circling & may_leave).any():
+            break
+        circling &= ~may_leave
     best[circling.any(1)] = False
     policy = dynamics.ending_policy(best, "At gamma 1 the best policy never ends its episode")
     return _improve(dynamics, policy, np.where(best, -1.0, -np.inf).ravel(), 1 - 1e-6, limit).policy
@@ -132,10 +133,8 @@ def value_iteration(dynamics: Dynamics, gamma: float, limit: int, threshold: flo
             _improve(dynamics, first, dynamics.rewards, gamma, limit)
     values = np.zeros(dynamics.states)
     for iteration in range(1, limit + 1):
-        previous, values = (
-            values,
-            np.maximum.reduce(dynamics.backup(values, dynamics.rewards, gamma).T.copy()),
-        )
+        by_action = dynamics.backup(values, dynamics.rewards, gamma).T.copy()  # long rows are fast
+        previous, values = values, by_action.max(0)
         if np.abs(values - previous).max() <= threshold:
             return Solution(_greedy(dynamics, values, gamma, limit), values, iteration)
     raise _not_converged(limit)

@@ -58,12 +58,8 @@ class TableTrainer(Trainer):
         return {"exact_return": exact_return(self._model, self.policy(run), limit)}
 
     def evaluate(self, episodes: int, purpose: str, check_in: Callable[[], None]) -> np.ndarray:
-        returns, streams = (
-            np.zeros((len(self._seeds), episodes)),
-            derive_seeds(self._seeds, purpose),
-        )
-        limit = self._spec.max_episode_steps
-        for run, stream in enumerate(streams):
+        returns, limit = np.zeros((len(self._seeds), episodes)), self._spec.max_episode_steps
+        for run, stream in enumerate(derive_seeds(self._seeds, purpose)):
             policy = self.policy(run)
             if self._model is None:
                 returns[run] = self._play(policy, stream, episodes, check_in)
@@ -89,9 +85,8 @@ class TableTrainer(Trainer):
             return play_episodes(envs, act, episodes, check_in)[0]
 
     def summary(self, run: int) -> Row:
-        return (
-            {"exact_return": None} | self.exact_metrics(run) | {"policy": self.policy(run).tolist()}
-        )
+        policy = {"policy": self.policy(run).tolist()}
+        return {"exact_return": None} | self.exact_metrics(run) | policy
 
     def policy_arrays(self, run: int) -> dict[str, np.ndarray]:
         return {"policy": self.policy(run), "state_values": self.state_values(run)}

@@ -1,4 +1,4 @@
-"""Every call into the wandb package. It is imported only when a run is really opened."""
+"""A run as W&B sees it. The wandb package is imported only when a run is really opened."""
 
 import json
 import netrc
@@ -65,9 +65,7 @@ class WandbRun:
                 shutil.rmtree(earlier)
         stem = folder.path.resolve().name.rpartition("-seed")[0]
         sweep = settings["sweep"] or ""
-        flat = {"method": method_name(settings), "env_name": env_label(settings)} | choices(
-            settings
-        )
+        names = {"method": method_name(settings), "env_name": env_label(settings)}
         self._run = wandb.init(
             id=run_id,
             resume="allow" if mode == "online" else None,
@@ -76,9 +74,9 @@ class WandbRun:
             dir=folder.path,
             project=settings["wandb"]["project"],
             entity=settings["wandb"]["entity"],
-            name=f"{flat['env_name']} {flat['method']} seed {settings['seed']}",
+            name=f"{names['env_name']} {names['method']} seed {settings['seed']}",
             group=f"{stem}-{zlib.crc32(sweep.encode()) % 16**4:04x}",
-            config=settings | flat,
+            config=settings | names | choices(settings),
             settings=wandb.Settings(
                 silent=True,
                 console="off",

@@ -5,6 +5,7 @@ from omegaconf import OmegaConf
 
 from rl_sweeps.cli import main
 from rl_sweeps.config.groups import Catalogue
+from rl_sweeps.config.run import RunConfig
 from rl_sweeps.labels import method_name
 
 
@@ -173,3 +174,12 @@ def test_the_shared_file_cache_composes_as_hydra_does():
         with hydra.initialize_config_dir(str(ROOT / "conf"), version_base="1.3"):
             expected = hydra.compose("config", [f"{key}={value}" for key, value in choices.items()])
         assert catalogue.compose(choices).settings == OmegaConf.to_container(expected)
+
+
+def test_a_setting_that_a_later_release_adds_renames_no_run():
+    class Later(RunConfig):
+        added: int = 7
+
+    settings = config("variant=per").model_dump()
+    assert Later(**settings).stem() == RunConfig(**settings).stem()
+    assert Later(**settings, added=8).stem() != RunConfig(**settings).stem()
