@@ -20,8 +20,6 @@ tabular:
     end: 0.1
 monte_carlo:
   episodes: 200_000
-  exploration:
-    start: 1.0
 
 deep_q:
   steps: 100_000

@@ -10,7 +10,11 @@ tabular:
 monte_carlo:
   episodes: 500_000
   algo:
-    gamma: 0.9
+    gamma: 0.95
+  exploration:
+    # An average never forgets, so returns from wholly random driving would spoil it for good.
+    start: 0.5
+    end: 0.3
 deep_q:
   steps: 400_000
   algo:

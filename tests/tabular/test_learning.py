@@ -67,6 +67,11 @@ def test_the_published_settings_learn_the_small_lake(algo, least):
     assert np.median([learner.summary(run)["exact_return"] for run in range(10)]) >= least
 
 
+@pytest.mark.parametrize(("env", "least"), [("taxi", 7.5), ("cliff_walking", -19)])
+def test_monte_carlos_defaults_reach_the_goal_where_every_step_costs(env, least):
+    assert trained(f"algo=monte_carlo env={env}").summary(0)["exact_return"] >= least
+
+
 def test_the_groups_compose_and_each_is_wired_in():
     choices = ["", "buffer=uniform", "buffer=per", "buffer.n_step=3", "exploration=boltzmann"]
     choices.append("buffer=per buffer.n_step=3 exploration=boltzmann")
