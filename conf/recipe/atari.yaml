@@ -1,10 +1,8 @@
 # The default for every ALE game: half of Dopamine's replay per step, at a higher learning rate.
-# docs/results.md has the evidence for it so far.
+# docs/results.md compares it with its neighbours.
 all:
   algo:
     clip_rewards: true
-  network:
-    conv_init: contrast
   eval:
     # A purely greedy agent can idle until the time limit.
     epsilon: 0.001
@@ -21,6 +19,8 @@ deep_q:
     steps_per_update: 16
     learning_starts: 10_000
     target_sync_steps: 2000
+  network:
+    conv_init: contrast
   buffer:
     capacity: 1_000_000
   exploration:
