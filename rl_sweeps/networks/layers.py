@@ -10,11 +10,11 @@ from torch import Tensor, nn
 from rl_sweeps.compute.streams import Streams
 from rl_sweeps.networks.sparse.rectified import sparse_affine
 
-NARROW = 1024  # inputs
+NARROW = 1024  # Up to this many inputs, each output's weights are neighbours in memory.
 
 
 def initial_weight(inputs: int, outputs: int, initial: Streams) -> nn.Parameter:
-    """Uniform in +-1/sqrt(inputs). Checkpoints hold weights in this memory layout."""
+    """Uniform in +-1/sqrt(inputs). Its layout in memory is part of the checkpoint format."""
     weight = (2 * initial.uniform(inputs, outputs) - 1) / inputs**0.5
     return nn.Parameter(weight.mT.contiguous().mT if inputs <= NARROW else weight)
 

@@ -40,6 +40,7 @@ class Matrices:
 
     def operand(self) -> tiles.Operand:
         tensor, split = self.tensor.detach(), 1 + self.row_axes
+        assert tensor.dtype == torch.float32  # The kernel would read anything else as if it were.
         if not (self.by_rows or (tensor.ndim == 3 and tensor.stride(1) == 1)):
             return Matrices(tensor.contiguous(), self.row_axes).operand()
         sizes, strides = tuple(tensor.shape), tensor.stride()

@@ -162,7 +162,7 @@ def multiply_region(
                 width, sums = min(lanes, end - column), all_sums[(column - begin) * height :]
                 if right[4]:
                     _copy_rows(right, (run, step, depth, column, width), used, tile, lanes)
-                else:
+                elif used:
                     _copy_columns(right, (run, step, depth, column, width), tile, lanes)
                 is_first, is_last = step == 0, step + depth == inner
                 output, block = (out, addend, floor), (run, row, height, column, width)
