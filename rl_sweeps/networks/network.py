@@ -26,8 +26,9 @@ class Network(nn.Module):
         self.bf16 = hardware.bf16
         self.torso = option.build_torso(spec, layers)
         shape = (len(layers.initial.generators), 2, option.stack(spec), *spec.shape)
+        blank = torch.zeros(shape, dtype=getattr(torch, spec.dtype))
         with torch.no_grad():
-            features = self.torso.eval()(torch.zeros(shape, dtype=getattr(torch, spec.dtype)))
+            features = self.torso.eval()(blank)
         widths = [features.shape[-1], option.widths(spec)[-1]]
         self.core: LSTM | NoMemory = NoMemory()
         if isinstance(option, RecurrentOption):
@@ -38,6 +39,7 @@ class Network(nn.Module):
         self.to(hardware.device).train()
         if option.built_in and hardware.device.type == "cpu":
             self._use_sparse_kernels(spec)
+            self._compile_kernels(blank)
 
     def _use_sparse_kernels(self, spec: EnvSpec) -> None:
         """They are fp32, so with bf16 only the first convolution is sparse."""
@@ -46,6 +48,14 @@ class Network(nn.Module):
                 layer.skips_zeros = not self.bf16
             elif isinstance(layer, Convolutions) and spec.flat_colours:
                 layer.skips_background, layer.skips_zeros = True, not self.bf16
+
+    @torch.enable_grad()
+    def _compile_kernels(self, blank: Tensor) -> None:
+        """Now, outside the training time. A built-in torso draws no random numbers."""
+        with torch.autocast("cpu", torch.bfloat16, enabled=self.bf16):
+            features = self.torso(blank)
+        if features.requires_grad:
+            torch.autograd.grad(features.sum(), list(self.torso.parameters()))
 
     def forward(
         self, observations: Tensor, memory: Tensor | None = None, keep: Tensor | None = None

@@ -26,9 +26,13 @@ def _labelled(plan: Plan) -> list[tuple[str, str, list[Run]]]:
     return list(zip(envs, methods, (runs for _, runs in groups), strict=True))
 
 
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
 def print_plan(plan: Plan, unfinished: list[Run], packs: list[Pack]) -> None:
     grid = plan.grid
-    counts = [f"{len(plan.runs)} run{'s' * (len(plan.runs) != 1)}"]
+    counts = [_counted(len(plan.runs), "run")]
     for count, meaning in (
         (len(plan.runs) - len(unfinished), "already finished"),
         (grid.merged, "repeats merged"),
@@ -52,8 +56,9 @@ def print_plan(plan: Plan, unfinished: list[Run], packs: list[Pack]) -> None:
     console.print(table(("env", "method", "seeds", "to run", "budget", "memory per run"), rows, 4))
     if isinstance(grid.launcher, SlurmLauncher):
         for request, jobs in requests(packs, grid.launcher).items():
-            needs = f"{request.gpus} GPUs, {request.cpus} CPUs and {request.mem_gb} GB of memory"
-            console.print(f"{len(jobs)} SLURM jobs, each with {needs}")
+            needs = f"{_counted(request.gpus, 'GPU')}, {_counted(request.cpus, 'CPU')}"
+            needs += f" and {request.mem_gb} GB of memory"
+            console.print(f"{_counted(len(jobs), 'SLURM job')}, each with {needs}")
     elif packs:
         largest = gigabytes(max(pack.host_bytes() for pack in packs))
         console.print(f"{len(packs)} processes; the largest needs {largest} of memory")
