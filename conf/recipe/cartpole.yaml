@@ -14,6 +14,9 @@ deep_q:
     lr: 2.5e-3
     v_min: 0
     v_max: 100
+  network:
+    # For `recurrent`. Longer sequences learn too slowly here, and shorter ones inflate values.
+    sequence_length: 4
   exploration:
     # With less, replay holds too few falls, and some seeds forget why they balance.
     end: 0.2
