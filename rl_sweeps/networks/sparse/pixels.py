@@ -26,6 +26,19 @@ TAPS = 2 * LANES  # a pixel reaches two rows of two neighbouring outputs
 
 
 @kernel
+def _shade(frame: np.ndarray) -> int:
+    """The median of nine pixels, which is nearly always the background."""
+    samples = frame.reshape(SIDE, SIDE)[14::28, 14::28]
+    for shade in samples.flat:
+        darker = no_lighter = 0
+        for other in samples.flat:
+            darker, no_lighter = darker + (other < shade), no_lighter + (other <= shade)
+        if darker <= samples.size // 2 < no_lighter:
+            break
+    return shade
+
+
+@kernel
 def _visit_changes(
     frames: np.ndarray, shade: int, taps: np.ndarray, outputs: np.ndarray, forward: bool
 ) -> None:
@@ -61,15 +74,18 @@ def _visit_changes(
 def _forward(
     parts: np.ndarray,
     frames: np.ndarray,
-    shades: np.ndarray,
     taps: np.ndarray,
-    bases: np.ndarray,
+    bias: np.ndarray,
+    sums: np.ndarray,
+    shades: np.ndarray,
     out: np.ndarray,
 ) -> None:
     for part in numba.prange(len(parts)):
         padded = scratch(PADDED * ROW)
         for item in range(parts[part, 0], parts[part, 1]):
-            base = load(bases, item * FILTERS, FILTERS)
+            shades[item] = _shade(frames[item, 0])
+            flat = add_scaled(zeros(FILTERS), shades[item], load(sums, 0, FILTERS))
+            base = add_scaled(load(bias, 0, FILTERS), 1.0, flat)
             for start in range(0, len(padded), FILTERS):
                 store(padded, start, base)
             _visit_changes(frames[item], shades[item], taps, padded, True)
@@ -107,23 +123,22 @@ def _backward(
 
 class _Changes(torch.autograd.Function):
     @staticmethod
-    def forward(
-        context: Any, frames: Tensor, shades: Tensor, taps: Tensor, bases: Tensor
-    ) -> Tensor:
-        out = torch.empty(len(frames), OUT_SIDE, OUT_SIDE * FILTERS)
-        run_parallel(_forward, np.array(shares(len(frames))), frames, shades, taps, bases, out)
+    def forward(context: Any, frames: Tensor, taps: Tensor, bias: Tensor, sums: Tensor) -> Tensor:
+        items = len(frames)
+        shades, out = frames.new_empty(items), torch.empty(items, OUT_SIDE, OUT_SIDE * FILTERS)
+        run_parallel(_forward, np.array(shares(items)), frames, taps, bias, sums, shades, out)
         context.save_for_backward(frames, shades, out)
         return out
 
     @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[None, None, Tensor, Tensor]:
-        items, stack, _ = context.saved_tensors[0].shape
+    def backward(context: Any, *gradients: Tensor) -> tuple[None, Tensor, Tensor, Tensor]:
+        frames, shades, out = context.saved_tensors
+        items, stack, _ = frames.shape
         parts = np.array(shares(items))
         taps, bases = torch.zeros(len(parts), stack * 16 * TAPS), torch.empty(items, 2, FILTERS)
-        run_parallel(
-            _backward, parts, *context.saved_tensors, gradients[0].contiguous(), taps, bases
-        )
-        return None, None, taps.sum(0), bases.sum(1)
+        run_parallel(_backward, parts, frames, shades, out, gradients[0].contiguous(), taps, bases)
+        bases = bases.sum(1)
+        return None, taps.sum(0), bases.sum(0), (bases * shades[:, None]).sum(0)
 
 
 @cache
@@ -143,7 +158,6 @@ def convolve_pixels(frames: Tensor, weight: Tensor, bias: Any, scale: float) -> 
     with torch.autocast("cpu", enabled=False):
         taps = weight.permute(0, 2, 3, 1).flatten().index_select(0, places)
         taps = later_frames @ taps.view(len(later_frames), -1)
-        shades = frames[:, 0, 14::28, 14::28].flatten(1).median(dim=1).values
-        bases = bias + shades[:, None] * taps[0].view(-1, FILTERS).sum(0)
-    outputs = _Changes.apply(frames.flatten(2).contiguous(), shades, taps.flatten(), bases)
+        sums = taps[0].view(-1, FILTERS).sum(0)  # each filter's answer to one flat shade
+    outputs = _Changes.apply(frames.flatten(2).contiguous(), taps.flatten(), bias, sums)
     return outputs.unflatten(2, (OUT_SIDE, FILTERS)).permute(0, 3, 1, 2)

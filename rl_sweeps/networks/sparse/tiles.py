@@ -34,7 +34,7 @@ Block = tuple[int, int, int, int, int]  # run, top, height, left, width
 
 DEPTH = 64  # the rows of a tile: one bit of an integer for each
 NARROW, WIDE = 64, 96  # its columns: 8 or 12 of AVX2's 16 registers
-ROWS_AT_ONCE, TILES_AT_ONCE = 256, 4  # so that their sums stay in the second-level cache
+ROWS_AT_ONCE, TILES_AT_ONCE = 256, 8  # so that their sums stay in the second-level cache
 
 
 @lean_kernel
@@ -88,7 +88,7 @@ def _find_nonzeros(left: Operand, block: Block, turned: np.ndarray, found: np.nd
 
 
 @lean_kernel
-def _finish_row(totals: np.ndarray, output: Output, block: Block, row: int) -> None:
+def _finish_short_row(totals: np.ndarray, output: Output, block: Block, row: int) -> None:
     (out, addend, floor), width = output, block[4]
     added, target, whole = _start(addend, block, row), _start(out, block, row), width & -EIGHT
     for at in range(0, WIDE, EIGHT):
@@ -112,6 +112,7 @@ def _adding(lanes: int) -> Callable[..., None]:
         output: Output,
         block: Block,
     ) -> None:
+        (out, addend, floor), width = output, block[4]
         for row in range(len(found)):
             start, picks = found[row, 0], found[row, 1]
             total = zeros(lanes) if is_first else load(sums, row * lanes, lanes)
@@ -120,11 +121,14 @@ def _adding(lanes: int) -> Callable[..., None]:
                 value = values[np.uint64(start + pick)]
                 total = add_scaled(total, value, load(tile, pick * lanes, lanes))
                 picks &= picks - 1
-            if is_last:
-                store(sums, 0, total)
-                _finish_row(sums, output, block, row)
-            else:
+            if not is_last:
                 store(sums, row * lanes, total)
+            elif width == lanes:
+                total = add_scaled(load(addend[0], _start(addend, block, row), lanes), 1.0, total)
+                store(out[0], _start(out, block, row), at_least(total, floor))
+            else:
+                store(sums, 0, total)
+                _finish_short_row(sums, output, block, row)
 
     return add_products
 
