@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -85,7 +86,15 @@ def _train_cohort(
             mirror.close(hurry=should_stop())
 
 
+def _run_as_batch_work() -> None:
+    """Otherwise Linux lets an emulator thread displace the one that is still waking the rest."""
+    if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
+        with suppress(OSError):  # Some sandboxes refuse.
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
 def main() -> None:
+    _run_as_batch_work()
     signals: list[int] = []
     note_stop_signals(signals)
     parent, threads, *paths = sys.argv[1:]
