@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+import torch
 
 from benchmarks.training import CORES, dqn
 from rl_sweeps.config.grid import expand
@@ -29,7 +30,8 @@ def fill(learner):
     moves = np.random.default_rng(0).integers(6, size=(1000, 1, 16))
     steps = [Step(*map(np.copy, learner.envs.step(actions))) for actions in moves]
     for index in range(CAPACITY // 16):
-        learner.store.add(moves[index % 1000], steps[index % 1000])
+        step = steps[index % 1000]
+        learner.store.add(moves[index % 1000], step, torch.from_numpy(step.observations))
         learner._admit()
 
 

@@ -41,20 +41,25 @@ class Actor(Stateful):
         self.memory = torch.zeros(*shape, network.core.memory_width, device=device)
 
     def __call__(self, observations: np.ndarray, is_first: np.ndarray) -> np.ndarray:
-        """Actions [run, env], valid until the next call. Only the newest frames are uploaded."""
-        self._show(observations, is_first)
+        self.show(observations, is_first)
+        return self.act()
+
+    def show(self, observations: np.ndarray, is_first: np.ndarray) -> Tensor:
+        """Upload the newest frames, and no others. The copy is valid until the next call."""
+        upload(self._frames, observations)
+        upload(self._continues, ~is_first)
+        return self._frames
+
+    def act(self) -> np.ndarray:
+        """Actions [run, env] for the frames last shown, valid until the next call."""
         self._act()
         return self._actions.cpu().numpy()
 
     def peek(self, observations: np.ndarray, is_first: np.ndarray) -> Tensor:
         """The network's outputs if these came next, without remembering them."""
-        self._show(observations, is_first)
+        self.show(observations, is_first)
         self._peek()
         return self._outputs
-
-    def _show(self, observations: np.ndarray, is_first: np.ndarray) -> None:
-        upload(self._frames, observations)
-        upload(self._continues, ~is_first)
 
     @torch.no_grad()
     def _look(self) -> tuple[Tensor, Tensor, Tensor]:

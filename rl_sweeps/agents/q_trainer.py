@@ -59,16 +59,18 @@ class QTrainer(NeuralTrainer):
     def advance(self, until: int) -> None:
         # On a CPU the emulators would only take the learner's cores.
         overlap = self._hardware.device.type != "cpu"
+        self.actor.show(self.envs.observations, self.is_first)
         while self.progress < until:
             self.brain.explorer.schedule(self.progress)
-            actions = self.actor(self.envs.observations, self.is_first)
+            actions = self.actor.act()
             if self.progress < self._warm_up_steps:
                 actions = self.warm_up(self.is_first)
             if overlap:
                 self.envs.start_step(actions)
             self.progress += self._config.num_envs
             self._catch_up()
-            self.store.add(actions, self._step_envs(actions))
+            step = self._step_envs(actions)
+            self.store.add(actions, step, self.actor.show(step.observations, self.is_first))
             self._admit()
 
     def _catch_up(self) -> None:

@@ -75,13 +75,17 @@ class Store(Stateful):
         """True from the same step in every run, so that a pack stays in lock step."""
         return self.steps >= self._rules[0]
 
-    def add(self, actions: np.ndarray, step: Step) -> None:
+    def add(self, actions: np.ndarray, step: Step, uploaded: Tensor) -> None:
+        """`uploaded` is `step.observations` on the learner's device, which need not cross again."""
         flags = step.terminated, step.ended
         record(self._ledger_arrays, self._rules, actions, step.rewards, *flags, True)
         self.steps += 1
-        self._write_frames(REACHED, step.reached)
         if step.ended.any():
-            self._write_frames(CURRENT, step.observations)
+            self._write_frames(self._head_rows(REACHED)[step.ended], step.reached[step.ended])
+        if self._copies_tables and self.on_learner:
+            self._frames[self._sent(self._head_rows(CURRENT))] = uploaded
+        else:
+            self._write_frames(self._head_rows(CURRENT), step.observations)
         self._copy_changes()
 
     def restart(self, abandoned: np.ndarray, observations: np.ndarray) -> None:
@@ -89,11 +93,13 @@ class Store(Stateful):
         nothing = np.zeros(abandoned.shape, np.int64), np.zeros(abandoned.shape)
         flags = np.zeros_like(abandoned), abandoned
         record(self._ledger_arrays, self._rules, *nothing, *flags, False)
-        self._write_frames(CURRENT, observations)
+        self._write_frames(self._head_rows(CURRENT), observations)
         self._copy_changes()
 
-    def _write_frames(self, head: int, frames: np.ndarray) -> None:
-        rows = self._ledger.heads[..., head] + self._first_rows
+    def _head_rows(self, head: int) -> np.ndarray:
+        return self._ledger.heads[..., head] + self._first_rows
+
+    def _write_frames(self, rows: np.ndarray, frames: np.ndarray) -> None:
         if self._frames.is_cpu:
             self._frames.numpy()[rows] = frames
         else:

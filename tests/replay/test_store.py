@@ -52,7 +52,7 @@ class Twin:
         reached = self.newest()
         self.end(endings)
         step = Step(self.newest(), reached, rewards, endings == "terminated", endings.astype(bool))
-        self.store.add(actions, step)
+        self.store.add(actions, step, torch.from_numpy(step.observations))
         if self.generator.random() < 0.05:
             endings = self.generator.choice([None, "cut"], shape)
             self.end(endings)
