@@ -12,7 +12,7 @@ import time
 import traceback
 from functools import cache
 from importlib import metadata
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 import safetensors.numpy
@@ -65,6 +65,7 @@ class RunRecord:
         self.status: str | None = None
         self.warnings: list[str] = []
         self._shown: Row = {}
+        self._metrics: TextIO | None = None
 
     def log(self, message: str) -> None:
         with contextlib.suppress(OSError), (self.folder / files.LOG).open("a") as log:
@@ -89,8 +90,9 @@ class RunRecord:
         os.truncate(self.folder / files.METRICS, size)
 
     def append(self, row: Row) -> None:
-        with (self.folder / files.METRICS).open("a") as metrics:
-            metrics.write(json.dumps(_finite(row)) + "\n")
+        """The file stays open, since opening it takes longer than all else that a row needs."""
+        self._metrics = self._metrics or (self.folder / files.METRICS).open("a", buffering=1)
+        self._metrics.write(json.dumps(_finite(row)) + "\n")
         self._shown |= {key: row[key] for key in ("train_return", "steps_per_second") if key in row}
 
     def flush_metrics(self) -> None:
@@ -116,6 +118,9 @@ class RunRecord:
         machine = {"system": platform.system(), "cpu": platform.machine(), "device": "cpu"}
         result["hardware"] = machine | fields.get("hardware", {})
         self.flush_metrics()
+        if self._metrics:
+            with contextlib.suppress(OSError):  # A row that found no room has been reported.
+                self._metrics.close()
         write_json(self.folder / files.RESULT, result)
         self.status = status
         self.log(status)
