@@ -35,6 +35,10 @@ def choices(settings: Settings) -> Settings:
     return names | {"n_step": settings["buffer"]["n_step"]}
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
 def shown(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.12g}"

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
-Call = Callable[[], Any]
+Procedure = Callable[[], object]
 
 COMPUTE_NOTHING = {"_unsafe_view", "empty", "empty_like", "empty_strided", "new_empty"}
 # Torch's own bindings take half as long to call as the operators, with the same arguments here.
@@ -31,7 +31,7 @@ NUMPY_TYPES = {torch.float32, torch.float64, torch.int64, torch.uint8, torch.boo
 SMALL, SHORT_ROW = 4096, 64  # entries
 
 
-def bind(op: Any, args: Any, kwargs: dict[str, Any], outputs: list[Any]) -> Call | None:
+def bind(op: Any, args: Any, kwargs: dict[str, Any], outputs: list[Any]) -> Procedure | None:
     """None for an operation that only makes a view, or room."""
     name = op.overloadpacket.__name__
     if op.is_view or torch.Tag.inplace_view in op.tags or name in COMPUTE_NOTHING:
@@ -50,7 +50,7 @@ def bind(op: Any, args: Any, kwargs: dict[str, Any], outputs: list[Any]) -> Call
     return partial(_run_and_copy, partial(op, *args, **kwargs), outputs)
 
 
-def _in_numpy(name: str, args: Any, kwargs: dict[str, Any], outputs: list[Any]) -> Call | None:
+def _in_numpy(name: str, args: Any, kwargs: dict[str, Any], outputs: list[Any]) -> Procedure | None:
     tensors = [value for value in args if isinstance(value, Tensor)]
     if not tensors or len(outputs) != 1 or not isinstance(outputs[0], Tensor):
         return None
@@ -72,7 +72,7 @@ def _in_numpy(name: str, args: Any, kwargs: dict[str, Any], outputs: list[Any]) 
     return None
 
 
-def _in_torch(op: Any, args: Any, kwargs: dict[str, Any]) -> Call:
+def _in_torch(op: Any, args: Any, kwargs: dict[str, Any]) -> Procedure:
     name = op.overloadpacket.__name__
     if name in SAME_IN_PYTHON:
         return partial(getattr(Tensor if name.endswith("_") else torch, name), *args, **kwargs)
@@ -93,7 +93,7 @@ def _writing_overload(op: Any) -> Any:
     return None
 
 
-def _run_and_copy(kernel: Call, outputs: list[Any]) -> None:
+def _run_and_copy(kernel: Procedure, outputs: list[Any]) -> None:
     for output, fresh in zip(outputs, tree_leaves(kernel()), strict=True):
         if isinstance(output, Tensor):
             output.copy_(fresh)

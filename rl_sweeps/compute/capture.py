@@ -6,7 +6,6 @@ function: fixed shapes, all state in tensors that are updated in place, and no r
 """
 
 import gc
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,11 +14,9 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from rl_sweeps.compute.bindings import bind
+from rl_sweeps.compute.bindings import Procedure, bind
 from rl_sweeps.compute.device import Hardware
 from rl_sweeps.compute.streams import Streams
-
-Procedure = Callable[[], object]
 
 # cuDNN picks its algorithms, and libraries allocate their workspaces, in these first calls.
 CUDA_WARM_UP_CALLS = 3
@@ -62,7 +59,7 @@ class CudaGraph:
 class KernelList:
     def __init__(self, function: Procedure) -> None:
         self._function = function
-        self._kernels: list[Callable[[], Any]] | None = None
+        self._kernels: list[Procedure] | None = None
 
     def __call__(self) -> None:
         if self._kernels is None:
@@ -89,7 +86,7 @@ def run_foreign(kernel: Procedure) -> None:
 class _Recorder(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()
-        self.kernels: list[Callable[[], Any]] = []
+        self.kernels: list[Procedure] = []
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:

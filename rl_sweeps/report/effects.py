@@ -6,6 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
+from rl_sweeps.labels import counted
 from rl_sweeps.report.statistics import Estimate, difference, holm
 from rl_sweeps.report.study import Cell, Panel
 from rl_sweeps.report.tables import number
@@ -42,9 +43,7 @@ class Effect:
 
     def sentence(self) -> str:
         value, low, high = self.estimate
-        basis = (
-            f"{self.pairs} pair{'s' * (self.pairs > 1)}, {self.seeds} seed{'s' * (self.seeds > 1)}"
-        )
+        basis = f"{counted(self.pairs, 'pair')}, {counted(self.seeds, 'seed')}"
         interval = f"95% interval {number(low)} to {number(high)}; {basis}"
         if self.verdict == "too few seeds":
             text = f"{self.name}: too few seeds to say anything ({basis}; {MIN_SEEDS} are needed)."

@@ -5,7 +5,7 @@ import statistics
 from typing import Any
 
 from rl_sweeps.config.launch import SlurmLauncher
-from rl_sweeps.labels import label, place_names, place_title, varying_settings
+from rl_sweeps.labels import counted, label, place_names, place_title, varying_settings
 from rl_sweeps.sweeps.display import console, table
 from rl_sweeps.sweeps.machine import gigabytes
 from rl_sweeps.sweeps.packing import Pack, run_bytes
@@ -26,13 +26,9 @@ def _labelled(plan: Plan) -> list[tuple[str, str, list[Run]]]:
     return list(zip(envs, methods, (runs for _, runs in groups), strict=True))
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
-
-
 def print_plan(plan: Plan, unfinished: list[Run], packs: list[Pack]) -> None:
     grid = plan.grid
-    counts = [_counted(len(plan.runs), "run")]
+    counts = [counted(len(plan.runs), "run")]
     for count, meaning in (
         (len(plan.runs) - len(unfinished), "already finished"),
         (grid.merged, "repeats merged"),
@@ -56,9 +52,9 @@ def print_plan(plan: Plan, unfinished: list[Run], packs: list[Pack]) -> None:
     console.print(table(("env", "method", "seeds", "to run", "budget", "memory per run"), rows, 4))
     if isinstance(grid.launcher, SlurmLauncher):
         for request, jobs in requests(packs, grid.launcher).items():
-            needs = f"{_counted(request.gpus, 'GPU')}, {_counted(request.cpus, 'CPU')}"
+            needs = f"{counted(request.gpus, 'GPU')}, {counted(request.cpus, 'CPU')}"
             needs += f" and {request.mem_gb} GB of memory"
-            console.print(f"{_counted(len(jobs), 'SLURM job')}, each with {needs}")
+            console.print(f"{counted(len(jobs), 'SLURM job')}, each with {needs}")
     elif packs:
         largest = gigabytes(max(pack.host_bytes() for pack in packs))
         console.print(f"{len(packs)} processes; the largest needs {largest} of memory")
