@@ -12,9 +12,9 @@ from rl_sweeps.compute.capture import is_recording, run_foreign
 from rl_sweeps.kernels import numba_settings
 
 
-def shares(count: int, unit: int = 1) -> list[tuple[int, int]]:
+def shares(count: int, threads: int, unit: int = 1) -> list[tuple[int, int]]:
     """Each thread's part of a range, in whole units."""
-    units, threads = -(-count // unit), torch.get_num_threads()
+    units = -(-count // unit)
     edges = sorted({min(count, units * thread // threads * unit) for thread in range(threads + 1)})
     return list(pairwise(edges))
 

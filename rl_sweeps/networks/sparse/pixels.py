@@ -126,7 +126,8 @@ class _Changes(torch.autograd.Function):
     def forward(context: Any, frames: Tensor, taps: Tensor, bias: Tensor, sums: Tensor) -> Tensor:
         items = len(frames)
         shades, out = frames.new_empty(items), torch.empty(items, OUT_SIDE, OUT_SIDE * FILTERS)
-        run_parallel(_forward, np.array(shares(items)), frames, taps, bias, sums, shades, out)
+        parts = np.array(shares(items, torch.get_num_threads()))
+        run_parallel(_forward, parts, frames, taps, bias, sums, shades, out)
         context.save_for_backward(frames, shades, out)
         return out
 
@@ -134,7 +135,7 @@ class _Changes(torch.autograd.Function):
     def backward(context: Any, *gradients: Tensor) -> tuple[None, Tensor, Tensor, Tensor]:
         frames, shades, out = context.saved_tensors
         items, stack, _ = frames.shape
-        parts = np.array(shares(items))
+        parts = np.array(shares(items, torch.get_num_threads()))
         taps, bases = torch.zeros(len(parts), stack * 16 * TAPS), torch.empty(items, 2, FILTERS)
         run_parallel(_backward, parts, frames, shades, out, gradients[0].contiguous(), taps, bases)
         bases = bases.sum(1)
