@@ -107,6 +107,7 @@ def variants():
         "env=acrobot",
         "env=taxi",
         "env=gym env.id=CartPole-v1",
+        "capture=false",
         "algo=reinforce",
         "algo=a3c",
     ):

@@ -146,7 +146,9 @@ def test_adding_seeds_trains_only_the_new_ones_and_a_config_repeats_its_run(tmp_
 def test_a_killed_pack_is_finished_run_by_run(tmp_path):
     launcher = start(f"run -m {LONG} episodes=2e6 seed=0,1 hydra.launcher.cores=1", tmp_path)
     wait_for(lambda: rows_written(tmp_path))
-    psutil.Process(launcher.pid).children()[0].kill()
+    pack = psutil.Process(launcher.pid).children()[0]
+    assert os.sched_getscheduler(pack.pid) != os.SCHED_OTHER
+    pack.kill()
     assert launcher.wait() == 0
     assert [f.result()["hardware"]["runs_in_pack"] for f in find_runs(tmp_path / "outputs")] == [
         1,
