@@ -41,14 +41,18 @@ def atari():
     flops = peer("arithmetic")
     emulation = peer("emulators", game="space_invaders", envs=16, steps=8000)
     same = {"game": "SpaceInvaders", "envs": 16}
-    for batch, period, steps in ((32, 4, 640), (256, 256, 2560)):
+    sizes = {(32, 4, 640): ["contrast"], (256, 256, 2560): ["contrast", "fan_in"]}
+    for (batch, period, steps), starts in sizes.items():
         work = NATURE_FLOPS + (4 * NATURE_FLOPS - FIRST_LAYER_FLOPS) * batch / period
-        yield side_by_side(
-            f"Space Invaders DQN, batch {batch} every {period} steps",
-            f"env=space_invaders {GREEDY} {dqn(16, batch, period, 512 + 3 * steps)}",
-            at_its_best("sb3_dqn", batch=batch, period=period, steps=steps, **same),
-            limit=1 / (work / flops + 1 / emulation),
-        )
+        run_peer = at_its_best("sb3_dqn", batch=batch, period=period, steps=steps, **same)
+        settings = f"env=space_invaders {GREEDY} {dqn(16, batch, period, 512 + 3 * steps)}"
+        for start in starts:  # The start decides how many units are off, and so our speed.
+            yield side_by_side(
+                f"Space Invaders DQN from {start}, batch {batch} every {period} steps",
+                f"{settings} network.conv_init={start}",
+                run_peer,
+                limit=1 / (work / flops + 1 / emulation),
+            )
     yield side_by_side(
         "Space Invaders A2C, 5-step rollouts",
         "env=space_invaders algo=a2c steps=8000 eval.episodes=0 device=cpu log.rows=40",
