@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from rl_sweeps.networks.sparse.pixels import convolve_pixels
+from rl_sweeps.networks.sparse.pixels import _shade, convolve_pixels
 from rl_sweeps.networks.sparse.rectified import sparse_affine
 
 SIZES = st.sampled_from([1, 2, 7, 15, 16, 63, 64, 65, 84, 97, 120, 257, 400])
@@ -62,6 +62,13 @@ def test_the_sparse_first_convolution_is_exact_for_any_pixels(stack):
     pull = random(*ours.shape) * (theirs > 1e-3)
     gradients = [torch.autograd.grad(outputs, (weight, bias), pull) for outputs in (ours, theirs)]
     torch.testing.assert_close(*gradients, atol=2e-3, rtol=1e-4)
+
+
+@given(st.lists(st.sampled_from([0, 87, 88, 255]), min_size=9, max_size=9))
+def test_the_background_is_the_median_of_nine_pixels(pixels):
+    frame = torch.ones(84, 84, dtype=torch.uint8)
+    frame[14::28, 14::28] = torch.tensor(pixels).view(3, 3)
+    assert _shade(frame.flatten().numpy()) == sorted(pixels)[4]
 
 
 def test_the_kernels_leave_torchs_thread_count_alone():

@@ -34,7 +34,7 @@ Block = tuple[int, int, int, int, int]  # run, top, height, left, width
 
 DEPTH = 64  # the rows of a tile: one bit of an integer for each
 NARROW, WIDE = 64, 96  # its columns: 8 or 12 of AVX2's 16 registers
-ROWS_AT_ONCE, TILES_AT_ONCE = 256, 8  # so that their sums stay in the second-level cache
+ROWS_AT_ONCE, TILES_AT_ONCE = 256, 8  # their sums are about a second-level cache in size
 
 
 @lean_kernel
