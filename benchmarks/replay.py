@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-import torch
 
 from benchmarks.training import CORES, dqn
 from rl_sweeps.config.grid import expand
@@ -31,7 +30,7 @@ def fill(learner):
     steps = [Step(*map(np.copy, learner.envs.step(actions))) for actions in moves]
     for index in range(CAPACITY // 16):
         step = steps[index % 1000]
-        learner.store.add(moves[index % 1000], step, torch.from_numpy(step.observations))
+        learner.store.add(moves[index % 1000], step, learner.actor.show(step.observations, step.ended))
         learner._admit()
 
 
