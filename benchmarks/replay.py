@@ -30,7 +30,9 @@ def fill(learner):
     steps = [Step(*map(np.copy, learner.envs.step(actions))) for actions in moves]
     for index in range(CAPACITY // 16):
         step = steps[index % 1000]
-        learner.store.add(moves[index % 1000], step, learner.actor.show(step.observations, step.ended))
+        learner.store.add(
+            moves[index % 1000], step, learner.actor.show(step.observations, step.ended)
+        )
         learner._admit()
 
 
