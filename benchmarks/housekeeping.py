@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 
 from benchmarks.measure import COMMAND, compared, timed
-from rl_sweeps.config.grid import expand
+from rl_sweeps.composition.grid import expand
 from rl_sweeps.runs.folder import find_runs
 from rl_sweeps.runs.loop import Loop
 from rl_sweeps.runs.record import RunRecord

@@ -9,7 +9,7 @@ import numpy as np
 import psutil
 
 from benchmarks.training import CORES, dqn
-from rl_sweeps.config.grid import expand
+from rl_sweeps.composition.grid import expand
 from rl_sweeps.envs.base import Step
 from rl_sweeps.runs import checkpoint
 

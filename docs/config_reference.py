@@ -4,7 +4,7 @@ import json
 
 from pydantic import BaseModel
 
-from rl_sweeps.config.groups import ALL_GROUPS, Catalogue
+from rl_sweeps.composition.groups import ALL_GROUPS, Catalogue
 from rl_sweeps.config.launch import LAUNCHERS, LaunchSettings
 from rl_sweeps.config.run import GROUPS, RunConfig
 

@@ -2,6 +2,6 @@
 
 from rl_sweeps.api import Run, load_policy, load_sweep, run, sweep
 from rl_sweeps.errors import UserError
+from rl_sweeps.version import __version__
 
-__version__ = "0.1.0"
-__all__ = ["Run", "UserError", "load_policy", "load_sweep", "run", "sweep"]
+__all__ = ["Run", "UserError", "__version__", "load_policy", "load_sweep", "run", "sweep"]

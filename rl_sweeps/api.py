@@ -11,7 +11,7 @@ from rl_sweeps.errors import UserError
 if TYPE_CHECKING:
     import pandas
 
-    from rl_sweeps.runs.trainer import Policy
+    from rl_sweeps.trainer import Policy
 
 Place = str | PathLike[str]
 
@@ -34,7 +34,7 @@ def sweep(*overrides: str, config_dir: Place | None = None) -> list[Run]:
 
 
 def _launch(overrides: tuple[str, ...], config_dir: Place | None, *, multirun: bool) -> list[Run]:
-    from rl_sweeps.config.grid import expand
+    from rl_sweeps.composition.grid import expand
     from rl_sweeps.sweeps.launch import launch
     from rl_sweeps.sweeps.plan import make_plan
 

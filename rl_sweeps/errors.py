@@ -8,6 +8,10 @@ class UserError(Exception):
     """Something the user can fix. The message names the cause and the remedy."""
 
 
+class Unpackable(Exception):
+    """These seeds would affect each other in one process. The message says how."""
+
+
 def suggestion(typed: str, valid: Iterable[str]) -> str:
     """A sentence with the nearest valid name, or all of them when none is near."""
     by_lower_case = {name.lower(): name for name in sorted(valid)}

@@ -10,6 +10,7 @@ NOT_TRAINING = {
     "__main__.py",
     "api.py",
     "cli.py",
+    "composition",
     "labels.py",
     "report",
     "signals.py",

@@ -12,10 +12,10 @@ from rl_sweeps.compute.streams import GlobalStream
 from rl_sweeps.config.algos import NeuralOption
 from rl_sweeps.config.run import RunConfig
 from rl_sweeps.envs.base import Step
-from rl_sweeps.envs.episodes import Scoreboard, play_episodes
-from rl_sweeps.runs.trainer import Row, Trainer
+from rl_sweeps.envs.episodes import Episodes, Scoreboard, play_episodes
 from rl_sweeps.seeding import derive_seeds
 from rl_sweeps.state import Stateful
+from rl_sweeps.trainer import Row, Trainer
 
 MAX_EVAL_ENVS = 32
 
@@ -75,7 +75,7 @@ class NeuralTrainer(Trainer):
             for run, averages in enumerate(self.averages.take(self.updates))
         ]
 
-    def evaluate(self, episodes: int, purpose: str, check_in: Callable[[], None]) -> np.ndarray:
+    def evaluate(self, episodes: int, purpose: str, check_in: Callable[[], None]) -> Episodes:
         config, count = self._config, min(episodes, MAX_EVAL_ENVS)
         envs = config.env.build(derive_seeds(self._seeds, purpose, count), threads=self._threads)
         on_gpu = self._hardware.device.type == "cuda"

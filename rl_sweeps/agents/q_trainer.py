@@ -18,7 +18,7 @@ from rl_sweeps.replay.ledger import Rules
 from rl_sweeps.replay.readers import build_reader
 from rl_sweeps.replay.samplers import Sampler, SamplerContext
 from rl_sweeps.replay.store import Store
-from rl_sweeps.runs.trainer import Row
+from rl_sweeps.trainer import Row
 
 
 class QTrainer(NeuralTrainer):

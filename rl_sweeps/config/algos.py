@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from rl_sweeps.compute.device import Hardware
     from rl_sweeps.config.run import RunConfig
     from rl_sweeps.envs.base import EnvSpec
-    from rl_sweeps.runs.trainer import Policy, Trainer
+    from rl_sweeps.trainer import Policy, Trainer
 
 
 class AlgoOption(Option):

@@ -12,7 +12,7 @@ from rl_sweeps.errors import UserError
 if TYPE_CHECKING:
     from rl_sweeps.config.run import RunConfig
     from rl_sweeps.envs.base import EnvSpec
-    from rl_sweeps.runs.trainer import Policy, Trainer
+    from rl_sweeps.trainer import Policy, Trainer
 
 MAX_TABLE_ENTRIES = 50_000_000
 NEURAL_ONLY = ("steps", "num_envs", "precision", "capture", "device", "eval.epsilon")

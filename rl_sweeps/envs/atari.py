@@ -48,6 +48,7 @@ def describe(option: "AtariOption") -> EnvSpec:
         actions=18 if option.full_action_space else _action_count(option.game),
         max_episode_steps=option.max_episode_steps or TIME_LIMIT,
         bounds=((0.0,), (255.0,)),
+        usual_range=((0.0,), (255.0,)),
         frame_stack=4,
         flat_colours=True,
     )

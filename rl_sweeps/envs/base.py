@@ -1,11 +1,13 @@
 """The protocol that every environment follows."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from rl_sweeps.envs.frames import Frame, Observed
 from rl_sweeps.state import Stateful
 
 DEFAULT_TIME_LIMIT = 100_000  # for an env that has none, so that no evaluation can hang
@@ -19,22 +21,33 @@ class Grid:
     moves: tuple[tuple[int, int], ...]  # each action's direction, as (right, down)
 
 
-@dataclass(frozen=True)
-class EnvSpec:
+@dataclass(frozen=True, kw_only=True)
+class EnvSpec(Observed):
     """What a learner needs to know about an environment before it exists."""
 
-    observation: Literal["vector", "image", "discrete"]
-    shape: tuple[int, ...]  # (features,), (channels, height, width), or () for a state index
-    dtype: str
     actions: int
     max_episode_steps: int
-    states: int | None = None  # how many there are, when observations are discrete
     has_time_limit: bool = True  # false when `max_episode_steps` is only DEFAULT_TIME_LIMIT
     grid: Grid | None = None
     has_model: bool = False  # whether the transition probabilities are published
-    bounds: tuple[tuple[float, ...], tuple[float, ...]] | None = None  # when all are finite
     frame_stack: int = 1  # how many frames a network without memory sees by default
     flat_colours: bool = False  # frames are mostly background, and change little between steps
+    parts: dict[str, Observed] = field(default_factory=dict)  # of a compound observation, by name
+    masked: bool = False  # whether each frame ends with a bool for each action: true if legal
+
+    @property
+    def arrays(self) -> list[Observed]:
+        return list(self.parts.values()) or [self]
+
+    @property
+    def has_images(self) -> bool:
+        return any(array.observation == "image" for array in self.arrays)
+
+    @cached_property
+    def frame(self) -> Frame:
+        """The layout of one entry of `VectorEnv.observations`."""
+        mask: list[tuple[tuple[int, ...], str]] = [((self.actions,), "bool")] * self.masked
+        return Frame.holding([(array.shape, array.dtype) for array in self.arrays] + mask)
 
 
 class Step(NamedTuple):
@@ -69,6 +82,10 @@ class VectorEnv(Stateful, ABC):
     def restarted(self) -> np.ndarray:
         """The envs that the last `load_state_dict` could not restore, and reset instead."""
         return np.zeros(self.observations.shape[:2], bool)
+
+    def take_metrics(self, run: int) -> dict[str, float]:
+        """What the env itself reported of the episodes that ended since the last call."""
+        return {}
 
     def render(self) -> np.ndarray:
         """An RGB picture of the first env, if it was built with `render=True`."""

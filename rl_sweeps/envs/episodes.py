@@ -1,6 +1,8 @@
 """Scores of whole episodes, during training and in evaluation."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -60,13 +62,26 @@ class Scoreboard(Stateful):
         return float(recent.mean()) if len(recent) else None
 
 
+@dataclass
+class Episodes:
+    """What an evaluation found."""
+
+    returns: np.ndarray  # [run, episode]
+
+    def metrics(self, run: int) -> dict[str, Any]:
+        return {"eval_return": float(self.returns[run].mean())}
+
+    def summary(self, run: int) -> dict[str, Any]:
+        return self.metrics(run) | {"eval_returns": self.returns[run].tolist()}
+
+
 def play_episodes(
     envs: VectorEnv,
     act: Callable[[np.ndarray, np.ndarray], np.ndarray],
     episodes: int,
     check_in: Callable[[], None],
-) -> np.ndarray:
-    """Returns [run, episode] of `act(observations, is_first)`.
+) -> Episodes:
+    """Those of `act(observations, is_first)`.
 
     Each env plays a fixed share: taking the first episodes to end would favour short ones.
     """
@@ -82,4 +97,4 @@ def play_episodes(
         returns[run_index, played, env_index] += np.where(playing, step.rewards, 0)
         played += step.ended & playing
         first = step.ended
-    return returns.reshape(runs, -1)[:, :episodes]
+    return Episodes(returns.reshape(runs, -1)[:, :episodes])

@@ -43,13 +43,14 @@ def encoding(space: spaces.Space) -> tuple[dict[str, Any], Callable[[Any], Any]]
         shape = to_planes(space.low).shape
         dtype = "uint8" if space.dtype == np.uint8 else "float32"
         fields = {"observation": "image", "shape": shape, "dtype": dtype}
-        return fields | {"bounds": _bounds(space.low.min(), space.high.max())}, to_planes
+        bounds = _bounds(space.low.min(), space.high.max())
+        return fields | {"bounds": bounds, "usual_range": bounds}, to_planes
 
     flat = spaces.flatten_space(space) if space.is_np_flattenable else None
     if not isinstance(flat, spaces.Box):
         raise UserError(f"Observations of {space} have no fixed size. Wrap the env to give a Box.")
     fields = {"observation": "vector", "shape": flat.shape, "dtype": "float32"}
-    fields["bounds"] = _bounds(flat.low, flat.high)
+    fields["bounds"] = fields["usual_range"] = _bounds(flat.low, flat.high)
     return fields, lambda value: spaces.flatten(space, value)
 
 

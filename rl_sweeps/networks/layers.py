@@ -7,8 +7,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from rl_sweeps.compute.cpu.rectified import sparse_affine
 from rl_sweeps.compute.streams import Streams
-from rl_sweeps.networks.sparse.rectified import sparse_affine
 
 NARROW = 1024  # Up to this many inputs, each output's weights are neighbours in memory.
 

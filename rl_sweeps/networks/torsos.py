@@ -7,11 +7,11 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
+from rl_sweeps.compute.cpu.pixels import convolve_pixels
+from rl_sweeps.compute.cpu.rectified import convolve_rectified
 from rl_sweeps.config.networks import FeedForwardOption
 from rl_sweeps.envs.base import EnvSpec
 from rl_sweeps.networks.layers import LayerFactory
-from rl_sweeps.networks.sparse.pixels import convolve_pixels
-from rl_sweeps.networks.sparse.rectified import convolve_rectified
 
 NATURE_MIN_SIDE = 36  # the Nature convolutions shrink anything smaller to nothing
 CONTRAST_GAIN = 4  # sprites fill a small part of a window, and differ little from the background

@@ -12,8 +12,8 @@ from rl_sweeps.runs.checkpoint import Checkpoint
 from rl_sweeps.runs.folder import CHECKPOINTS, VIDEO
 from rl_sweeps.runs.playback import replay
 from rl_sweeps.runs.record import RunRecord
-from rl_sweeps.runs.trainer import Row
 from rl_sweeps.state import State, Stateful, check_saveable
+from rl_sweeps.trainer import Row
 
 CHUNK_SECONDS = 0.2  # how soon a signal is noticed
 PROGRESS_SECONDS = 1.0
@@ -115,13 +115,13 @@ class Loop(Stateful):
         due = steps // period > self.logged_steps // period
         if due.any() and self._alive():
             purpose = f"evaluation at {trainer.progress}"
-            returns = trainer.evaluate(settings.periodic_episodes, purpose, self._check_in)
+            played = trainer.evaluate(settings.periodic_episodes, purpose, self._check_in)
         rates = (steps - self.logged_steps) / max(self.train_seconds - self.logged_seconds, 1e-9)
         rows = trainer.take_metrics()
         for run, record in self._alive():
             row = {"env_steps": int(steps[run])} | rows[run]
             if due[run]:
-                row["eval_return"] = float(returns[run].mean())
+                row |= played.metrics(run)
             timings = {"train_seconds": self.train_seconds, "steps_per_second": float(rates[run])}
             record.append(row | timings)
         self.logged_progress, self.logged_seconds = trainer.progress, self.train_seconds
@@ -143,15 +143,14 @@ class Loop(Stateful):
         }
         try:
             if settings.episodes and digests:
-                returns = trainer.evaluate(settings.episodes, "final evaluation", self._check_in)
+                played = trainer.evaluate(settings.episodes, "final evaluation", self._check_in)
             for run, record in self._alive():
                 trainer.save_pictures(run, record.folder.path)
                 if settings.video:
                     self._record_video(record)
                 fields = self.summary(run) | {"weights_sha256": digests[run]}
                 if settings.episodes:
-                    fields["eval_return"] = float(returns[run].mean())
-                    fields["eval_returns"] = returns[run].tolist()
+                    fields |= played.summary(run)
                 record.conclude("finished", fields)
         except Stopped:
             raise

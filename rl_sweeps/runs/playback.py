@@ -11,8 +11,8 @@ from rl_sweeps.envs.base import VectorEnv
 from rl_sweeps.envs.episodes import play_episodes
 from rl_sweeps.errors import UserError
 from rl_sweeps.runs.folder import CONFIG, POLICY, RunFolder
-from rl_sweeps.runs.trainer import Policy
 from rl_sweeps.seeding import derive_seeds
+from rl_sweeps.trainer import Policy
 
 MAX_GIF_FRAMES = 1800  # a GIF is assembled in memory; an MP4 streams, and has no limit
 MAX_EPISODES = 1_000_000
@@ -83,7 +83,7 @@ def _play(policy: Policy, envs: VectorEnv, count: int, video: Path | None, rate:
                 policy.reset()
             return np.array([[policy(observations[0, 0])]])
 
-        return play_episodes(envs, act, count, lambda: None)[0]
+        return play_episodes(envs, act, count, lambda: None).returns[0]
 
 
 def print_evaluation(path: Path, episodes: int, seed: int, video: Path | None) -> None:

@@ -17,11 +17,11 @@ from typing import Any, TextIO
 import numpy as np
 import safetensors.numpy
 
-from rl_sweeps import __version__
 from rl_sweeps.errors import UserError
 from rl_sweeps.runs import folder as files
 from rl_sweeps.runs.folder import RunFolder, atomic_file, write_json
-from rl_sweeps.runs.trainer import Row
+from rl_sweeps.trainer import Row
+from rl_sweeps.version import __version__
 
 LIBRARIES = ("torch", "numpy", "numba", "gymnasium", "ale-py")
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import yaml
 
-from rl_sweeps.config.grid import catalogue_for, expand
-from rl_sweeps.config.groups import ALL_GROUPS
-from rl_sweeps.config.overrides import parse
+from rl_sweeps.composition.grid import catalogue_for, expand
+from rl_sweeps.composition.groups import ALL_GROUPS
+from rl_sweeps.composition.overrides import parse
 from rl_sweeps.sweeps.launch import launch
 from rl_sweeps.sweeps.plan import make_plan
 from rl_sweeps.sweeps.summary import print_results

@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from rl_sweeps.config.grid import Grid
+from rl_sweeps.composition.grid import Grid
 from rl_sweeps.config.run import RunConfig, slug
 from rl_sweeps.errors import UserError
 from rl_sweeps.labels import env_label

@@ -15,13 +15,13 @@ from rl_sweeps.config.tabular_algos import (
     TemporalDifferenceOption,
 )
 from rl_sweeps.envs.episodes import Scoreboard
-from rl_sweeps.runs.trainer import Row
 from rl_sweeps.seeding import derive_seeds
 from rl_sweeps.state import State
 from rl_sweeps.tabular import rules
 from rl_sweeps.tabular.replay import Replay, empty_replay
 from rl_sweeps.tabular.rules import ERRORS, STEPS, UPDATES, Rules, Table
 from rl_sweeps.tabular.table_trainer import TableTrainer
+from rl_sweeps.trainer import Row
 
 
 def rules_of(config: RunConfig) -> Rules:

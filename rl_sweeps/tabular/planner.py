@@ -6,9 +6,9 @@ import numpy as np
 
 from rl_sweeps.config.run import RunConfig
 from rl_sweeps.config.tabular_algos import PlannerOption, ValueIterationOption
-from rl_sweeps.runs.trainer import Row
 from rl_sweeps.tabular.planning import Dynamics, policy_iteration, value_iteration
 from rl_sweeps.tabular.table_trainer import TableTrainer
+from rl_sweeps.trainer import Row
 
 
 class Planner(TableTrainer):

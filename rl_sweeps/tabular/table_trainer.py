@@ -10,12 +10,12 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from rl_sweeps.config.run import RunConfig
-from rl_sweeps.envs.episodes import play_episodes
+from rl_sweeps.envs.episodes import Episodes, play_episodes
 from rl_sweeps.errors import UserError
 from rl_sweeps.runs.folder import POLICY_PICTURE
-from rl_sweeps.runs.trainer import Row, Trainer
 from rl_sweeps.seeding import derive_seeds
 from rl_sweeps.tabular.evaluation import exact_return, sample_returns
+from rl_sweeps.trainer import Row, Trainer
 
 EPISODES_BETWEEN_CHECKS = 64
 
@@ -57,7 +57,7 @@ class TableTrainer(Trainer):
         limit = self._spec.max_episode_steps
         return {"exact_return": exact_return(self._model, self.policy(run), limit)}
 
-    def evaluate(self, episodes: int, purpose: str, check_in: Callable[[], None]) -> np.ndarray:
+    def evaluate(self, episodes: int, purpose: str, check_in: Callable[[], None]) -> Episodes:
         returns, limit = np.zeros((len(self._seeds), episodes)), self._spec.max_episode_steps
         for run, stream in enumerate(derive_seeds(self._seeds, purpose)):
             policy = self.policy(run)
@@ -68,7 +68,7 @@ class TableTrainer(Trainer):
                 check_in()
                 some = returns[run, start : start + EPISODES_BETWEEN_CHECKS]
                 self._refuse_endless(sample_returns(self._model, policy, limit, stream, some))
-        return returns
+        return Episodes(returns)
 
     def _play(
         self, policy: np.ndarray, stream: np.ndarray, episodes: int, check_in: Callable[[], None]
@@ -82,7 +82,7 @@ class TableTrainer(Trainer):
             return policy[states]
 
         with closing(self._config.env.build(stream[None])) as envs:
-            return play_episodes(envs, act, episodes, check_in)[0]
+            return play_episodes(envs, act, episodes, check_in).returns[0]
 
     def summary(self, run: int) -> Row:
         policy = {"policy": self.policy(run).tolist()}

@@ -55,7 +55,7 @@ def test_an_episode_in_chunks_gives_the_gradient_of_the_whole():
 def test_a_recurrent_policy_learns_to_recall(algo):
     sizes = "num_envs=8 network.hidden=[32,32] algo.lr=0.01"
     learner = trained(f"{toy('Recall')} algo={algo} network=recurrent {sizes}")
-    assert learner.evaluate(200, "test", lambda: None).mean() > 0.9
+    assert learner.evaluate(200, "test", lambda: None).returns.mean() > 0.9
 
 
 @pytest.mark.parametrize("algo", ["a2c", "reinforce algo.episodes_per_update=1", "a3c"])

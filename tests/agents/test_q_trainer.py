@@ -93,7 +93,7 @@ def test_a_seed_trains_alike_alone_in_a_pack_and_in_any_chunks(overrides):
     assert digest(pack, 1) == digest(alone)
     assert len({digest(pack, run) for run in range(3)}) == 3
     np.testing.assert_array_equal(
-        *(t.evaluate(3, "x", lambda: None)[-1 if t is alone else 1] for t in (pack, alone))
+        *(t.evaluate(3, "x", lambda: None).returns[-1 if t is alone else 1] for t in (pack, alone))
     )
 
 
@@ -118,7 +118,9 @@ def test_evaluation_leaves_training_untouched():
 
 def test_recurrent_solves_a_recall_task_on_which_plain_stays_at_chance():
     def score(network):
-        return trained(f"{RECALL} network={network}").evaluate(400, "x", lambda: None).mean()
+        return (
+            trained(f"{RECALL} network={network}").evaluate(400, "x", lambda: None).returns.mean()
+        )
 
     assert score("recurrent") == 1
     assert 0.4 < score("plain") < 0.6

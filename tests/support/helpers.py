@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from rl_sweeps.config.grid import expand
+from rl_sweeps.composition.grid import expand
 from rl_sweeps.runs.folder import find_runs
 from rl_sweeps.runs.record import weights_digest
 from rl_sweeps.sweeps.plan import make_plan

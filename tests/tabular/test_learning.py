@@ -100,7 +100,9 @@ def test_gymnasium_steps_lead_to_the_same_values_as_the_model():
 def test_blackjack_is_learned_through_gymnasium():
     learner = trained("env=blackjack algo=monte_carlo episodes=6000")
     assert learner.summary(0)["exact_return"] is None
-    assert learner.evaluate(3000, "test", lambda: None).mean() > -0.18  # Random play scores -0.39.
+    assert (
+        learner.evaluate(3000, "test", lambda: None).returns.mean() > -0.18
+    )  # Random play scores -0.39.
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from rl_sweeps.kernels import kernel, lean_kernel, parallel_kernel
-from rl_sweeps.networks.sparse.lanes import (
+from rl_sweeps.compute.cpu.lanes import (
     EIGHT,
     add_scaled,
     at_least,
@@ -25,6 +24,7 @@ from rl_sweeps.networks.sparse.lanes import (
     store_transposed,
     zeros,
 )
+from rl_sweeps.kernels import kernel, lean_kernel, parallel_kernel
 
 # Entry [run, row, column] is values[run * run_stride + rows[row] + columns[column]]. The last field
 # says whether a tile's columns are neighbours in memory; otherwise its rows are.

@@ -14,9 +14,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rl_sweeps.compute.cpu.calls import run_parallel, shares
+from rl_sweeps.compute.cpu.lanes import add_scaled, at_least, load, scratch, store, zeros
 from rl_sweeps.kernels import kernel, parallel_kernel
-from rl_sweeps.networks.sparse.calls import run_parallel, shares
-from rl_sweeps.networks.sparse.lanes import add_scaled, at_least, load, scratch, store, zeros
 
 SIDE, OUT_SIDE, FILTERS = 84, 20, 32
 PADDED = OUT_SIDE + 2  # a margin takes the contributions of border pixels, which saves branches

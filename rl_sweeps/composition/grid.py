@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from rl_sweeps.composition.groups import ALL_GROUPS, LAUNCHER, Catalogue, Composed, config_folder
+from rl_sweeps.composition.overrides import Axis, check_size, parse
+from rl_sweeps.composition.resolve import assign, from_groups, refuse_unused, resolve
 from rl_sweeps.config.compatibility import conflicts
-from rl_sweeps.config.groups import ALL_GROUPS, LAUNCHER, Catalogue, Composed, config_folder
 from rl_sweeps.config.launch import LAUNCHERS, LaunchSettings, LocalLauncher, SlurmLauncher
-from rl_sweeps.config.overrides import Axis, check_size, parse
-from rl_sweeps.config.resolve import assign, from_groups, refuse_unused, resolve
 from rl_sweeps.config.run import RunConfig
 from rl_sweeps.config.validation import checked
 from rl_sweeps.errors import UserError

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from rl_sweeps.networks.sparse.pixels import _shade, convolve_pixels
-from rl_sweeps.networks.sparse.rectified import sparse_affine
+from rl_sweeps.compute.cpu.pixels import _shade, convolve_pixels
+from rl_sweeps.compute.cpu.rectified import sparse_affine
 
 SIZES = st.sampled_from([1, 2, 7, 15, 16, 63, 64, 65, 84, 97, 120, 257, 400])
 
@@ -73,7 +73,7 @@ def test_the_background_is_the_median_of_nine_pixels(pixels):
 
 def test_the_kernels_leave_torchs_thread_count_alone():
     script = (
-        "import torch; from rl_sweeps.networks.sparse.pixels import convolve_pixels as convolve; "
+        "import torch; from rl_sweeps.compute.cpu.pixels import convolve_pixels as convolve; "
         "torch.set_num_threads(1); frames = torch.zeros(1, 1, 84, 84).byte(); "
         "convolve(frames, torch.zeros(32, 1, 8, 8), torch.zeros(32), 1); "
         "print(torch.get_num_threads())"

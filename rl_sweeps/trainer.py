@@ -12,6 +12,18 @@ from rl_sweeps.state import Stateful
 Row = dict[str, Any]
 
 
+class Evaluation(Protocol):
+    """The episodes that a pack's policies played."""
+
+    returns: np.ndarray  # [run, episode]
+
+    def metrics(self, run: int) -> Row:
+        """For a row of the curves."""
+
+    def summary(self, run: int) -> Row:
+        """For result.json."""
+
+
 class Policy(Protocol):
     """A trained policy for one env, on observations as `VectorEnv` gives them."""
 
@@ -43,8 +55,8 @@ class Trainer(Stateful, ABC):
         """The next row of each curve, summarising what happened since the last call."""
 
     @abstractmethod
-    def evaluate(self, episodes: int, purpose: str, check_in: Callable[[], None]) -> np.ndarray:
-        """Returns [run, episode] on fresh envs seeded for `purpose`, leaving training untouched.
+    def evaluate(self, episodes: int, purpose: str, check_in: Callable[[], None]) -> Evaluation:
+        """Play on fresh envs seeded for `purpose`, leaving training untouched.
 
         `check_in` is to be called often: it raises when the run has been told to stop.
         """
@@ -67,6 +79,10 @@ class Trainer(Stateful, ABC):
     def resumed(self) -> bool:
         """Called once every run's checkpoint is loaded. False if some episodes had to restart."""
         return True
+
+    def notes(self) -> list[str]:
+        """What the user should know about how this pack trains, such as why it is not recorded."""
+        return []
 
     def close(self) -> None:
         """Release envs and processes."""

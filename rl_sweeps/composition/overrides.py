@@ -10,7 +10,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Glob, Override, QuotedString
 from hydra.errors import HydraException
 
-from rl_sweeps.config.groups import ALL_GROUPS, Catalogue
+from rl_sweeps.composition.groups import ALL_GROUPS, Catalogue
 from rl_sweeps.errors import UserError
 
 MAX_RUNS = 100_000

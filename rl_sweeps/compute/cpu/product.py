@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rl_sweeps.networks.sparse import tiles
-from rl_sweeps.networks.sparse.calls import run_kernel, run_parallel, shares
+from rl_sweeps.compute.cpu import tiles
+from rl_sweeps.compute.cpu.calls import run_kernel, run_parallel, shares
 
 
 @lru_cache(maxsize=256)

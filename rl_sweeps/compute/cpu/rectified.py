@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rl_sweeps.compute.cpu.calls import run_kernel
+from rl_sweeps.compute.cpu.product import Matrices, multiply, multiply_into
 from rl_sweeps.kernels import lean_kernel
-from rl_sweeps.networks.sparse.calls import run_kernel
-from rl_sweeps.networks.sparse.product import Matrices, multiply, multiply_into
 
 
 @lean_kernel

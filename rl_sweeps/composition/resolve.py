@@ -7,8 +7,8 @@ from typing import Any
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from rl_sweeps.composition.groups import Composed
 from rl_sweeps.config.algos import AlgoOption
-from rl_sweeps.config.groups import Composed
 from rl_sweeps.config.launch import LaunchSettings
 from rl_sweeps.config.run import GROUPS, OVERLAYS, RunConfig
 from rl_sweeps.config.validation import every_field_name, field_names, validated

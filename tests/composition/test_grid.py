@@ -4,7 +4,7 @@ from helpers import ROOT, SEVEN, config, grid, toy
 from omegaconf import OmegaConf
 
 from rl_sweeps.cli import main
-from rl_sweeps.config.groups import Catalogue
+from rl_sweeps.composition.groups import Catalogue
 from rl_sweeps.config.run import RunConfig
 from rl_sweeps.labels import method_name
 
