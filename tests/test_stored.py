@@ -1,26 +1,92 @@
-"""Folders that earlier releases wrote still open, whole. Never regenerate what is in stored/."""
+"""What release 0.2.0 stored still means what it meant. Never regenerate what is in stored/."""
 
+import json
 import shutil
 
+import numpy as np
 import pytest
-from helpers import ROOT, rows
+from helpers import ROOT, TIMINGS, planned, rows, train_here
+from safetensors.numpy import load_file, save_file
 
 import rl_sweeps
-from rl_sweeps.runs.folder import find_runs
-from rl_sweeps.runs.playback import replay
-from rl_sweeps.sweeps.worker import train
+from rl_sweeps import cli
+from rl_sweeps.runs.folder import RunFolder
+
+STORED = ROOT / "tests/stored/format_1"
+CASES = json.loads((STORED / "cases.json").read_text())
+CONF = ROOT / "examples/my_lab/conf"
+CLOSE = {"rtol": 1e-3, "atol": 1e-5}  # Another CPU rounds differently, by far less than this.
 
 
-@pytest.mark.parametrize("sweep", sorted((ROOT / "tests/stored").iterdir()), ids=lambda p: p.name)
-def test_stored_runs_load_resume_and_replay(sweep, tmp_path):
-    """They have no sweep.json, whose fingerprint would ask for allow_code_change."""
-    copy = shutil.copytree(sweep, tmp_path / "sweep")
-    assert set(rl_sweeps.load_sweep(copy)["status"]) == {"finished", "interrupted"}
-    for folder in find_runs(copy):
-        before = rows(folder)
-        if not folder.is_finished():
-            train([folder], 1, lambda: False)
-            assert "resumed from" in (folder / "run.log").read_text()
-        assert folder.is_finished() and folder.result()["resumed_exactly"]
-        assert rows(folder)[: len(before)] == before
-        assert len(replay(folder, episodes=1, seed=0)) == 1
+@pytest.fixture
+def sweep(tmp_path):
+    return shutil.copytree(STORED / "sweep", tmp_path / "sweep")
+
+
+def run_of(sweep, case, seed):
+    return RunFolder(sweep / f"{CASES[case]['stem']}-seed{seed}")
+
+
+def assert_answers_as_released(folder, case, stage):
+    released, policy = np.load(STORED / f"{case}.npz"), rl_sweeps.load_policy(folder.path)
+    config = folder.config()
+    for step, observation in enumerate(released["observations"]):
+        if config.algo.FAMILY == "tabular":
+            values = load_file(folder / "policy.safetensors")["action_values"][observation]
+        else:
+            outputs = policy._actor.peek(np.asarray(observation)[None, None], policy._is_first)
+            is_q = config.algo.FAMILY == "deep_q"
+            values = (config.algo.build_loss().values(outputs) if is_q else outputs[..., :-1, 0])[
+                0, 0
+            ]
+        np.testing.assert_allclose(values, released[f"{stage}_values"][step], **CLOSE)
+        assert policy(observation) == released[f"{stage}_actions"][step]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_stored_policy_answers_as_it_did(case, sweep):
+    assert_answers_as_released(run_of(sweep, case, 0), case, "finished")
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_scrambled_policy_would_be_noticed(case, sweep):
+    path = run_of(sweep, case, 0) / "policy.safetensors"
+    scrambled = {name: np.roll(array, 1) for name, array in load_file(path).items()}
+    save_file(scrambled, path, {"format_version": "1"})
+    with pytest.raises(AssertionError, match="Not equal to tolerance"):
+        assert_answers_as_released(run_of(sweep, case, 0), case, "finished")
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_relaunch_finds_its_folders_and_ends_as_the_release_did(case, sweep):
+    command, stopped = f"{CASES[case]['overrides']} allow_code_change=true", run_of(sweep, case, 1)
+    before = rows(stopped)
+    assert planned(f"{command} seed=0", sweep.parent, config_dir=CONF) == [run_of(sweep, case, 0)]
+    assert train_here(f"{command} seed=1", sweep.parent, config_dir=CONF) == [stopped]
+    assert stopped.is_finished(), stopped.result()["error"]
+    assert stopped.result()["resumed_exactly"]
+
+    # The timings in the first rows would be new after a start from zero.
+    assert before and rows(stopped)[: len(before)] == before
+    for row, released in zip(rows(stopped), CASES[case]["rows"], strict=True):
+        for key in released.keys() - TIMINGS:
+            np.testing.assert_allclose(row[key], released[key], err_msg=key, **CLOSE)
+    assert_answers_as_released(stopped, case, "resumed")
+
+    weights = [np.sort(array, None) for array in load_file(stopped / "policy.safetensors").values()]
+    for name, array in np.load(STORED / f"{case}.npz").items():
+        if name.startswith("weights/"):  # Names and layouts are free to change.
+            alike = (each for each in weights if each.size == array.size)
+            assert any(np.allclose(each, np.sort(array, None), **CLOSE) for each in alike), name
+
+
+def test_a_stored_sweep_loads_reports_and_replays(sweep, capsys):
+    runs = rl_sweeps.load_sweep(sweep)
+    assert runs["status"].value_counts().to_dict() == dict.fromkeys(
+        ("finished", "interrupted"), len(CASES)
+    )
+    tables = [str(run_of(sweep, case, 0).path) for case in ("dqn", "rainbow")]
+    assert cli.main(["report", *tables, "-o", str(sweep / "report")]) == 0
+    assert "c51" in (sweep / "report/index.html").read_text()
+    for case in CASES:
+        assert cli.main(["evaluate", str(run_of(sweep, case, 0).path), "--episodes", "1"]) == 0
