@@ -11,7 +11,7 @@ from rl_sweeps.composition.groups import Composed
 from rl_sweeps.config.algos import AlgoOption
 from rl_sweeps.config.launch import LaunchSettings
 from rl_sweeps.config.run import GROUPS, OVERLAYS, RunConfig
-from rl_sweeps.config.validation import every_field_name, field_names, validated
+from rl_sweeps.config.validation import every_field, fields, validated
 from rl_sweeps.errors import UserError, suggestion
 
 Settings = dict[str, Any]
@@ -50,14 +50,14 @@ def from_groups(composed: Composed) -> tuple[Settings, list[str]]:
     """The settings that the YAML gives, and any reason why its recipe cannot be used."""
     groups = {key: value for key, value in composed.settings.items() if key != "recipe"}
     algo = AlgoOption.of_kind(str(groups.get("algo", {}).get("kind")))
-    applicable = field_names(groups) - set(algo.UNUSED)
+    applicable = set(fields(groups)) - set(algo.UNUSED)
     sections = _recipe_sections(composed, algo)
     settings: Settings = {}
     for key, value in (leaf for layer in (*sections, groups) for leaf in leaves(layer)):
         # Recipes and experiments serve many options, so they may name a field that this one lacks.
         if key in applicable:
             assign(settings, key, value)
-        elif key not in LaunchSettings.model_fields and key not in every_field_name():
+        elif key not in LaunchSettings.model_fields and key not in set(every_field()):
             raise UserError(f"Unknown field '{key}' in a YAML file. {suggestion(key, applicable)}")
     for group in GROUPS:
         settings[group]["name"] = composed.choices[group]
@@ -70,7 +70,7 @@ def resolve(base: Settings, overrides: Mapping[str, Any]) -> tuple[RunConfig, se
     """The config, and which overrides applied: in a mixed sweep, not all apply to every run."""
     settings = copy.deepcopy(base)
     unused = AlgoOption.of_kind(str(settings.get("algo", {}).get("kind"))).UNUSED
-    applicable = field_names(settings) - set(unused)
+    applicable = set(fields(settings)) - set(unused)
     applied = {key for key in overrides if ".".join(key.split(".")[:2]) in applicable}
     for key in (key for key in overrides if key in applied):
         assign(settings, key, overrides[key])
@@ -94,7 +94,7 @@ def _holds_anyway(config: RunConfig, key: str, value: Any) -> bool:
 
 def refuse_unused(key: str, configs: list[RunConfig]) -> UserError:
     """The error for an override that no run of the launch would read."""
-    known = every_field_name()
+    known = set(every_field())
     if key not in known:
         valid = known | set(LaunchSettings.model_fields) | set(GROUPS)
         return UserError(f"Unknown field '{key}'. {suggestion(key, valid)}")
