@@ -8,17 +8,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-import yaml
 from filelock import FileLock, Timeout
 
 from rl_sweeps.errors import UserError
+from rl_sweeps.yaml_files import read_yaml, yaml_text
 
 if TYPE_CHECKING:
     from rl_sweeps.config.run import RunConfig
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 MANIFEST = "sweep.json"  # beside the run folders
+TRIALS = "tuning"  # the folder within a sweep for its tuning runs
 CONFIG = "config.yaml"
 METRICS = "metrics.jsonl"
 RESULT = "result.json"
@@ -64,14 +65,13 @@ def read_json(path: Path) -> dict[str, Any] | None:
     return value
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
-    try:
-        value = yaml.load(path.read_bytes(), yaml.CSafeLoader)
-    except (OSError, yaml.YAMLError) as error:
-        raise UserError(f"Cannot read {path}: {error}") from error
-    if not isinstance(value, dict):
-        raise UserError(f"{path} is damaged: it holds no settings.")
-    return value
+def read_settings(path: Path) -> dict[str, Any]:
+    """A run's `config.yaml` of any format, as settings that mean the same today."""
+    settings = read_yaml(path)
+    version = settings.pop("format_version", 1)
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise UserError(f"{path} comes from a newer rl_sweeps: upgrade to read it.")
+    return settings
 
 
 @dataclass(frozen=True)
@@ -83,9 +83,14 @@ class RunFolder:
     def __truediv__(self, name: str) -> Path:
         return self.path / name
 
+    @property
+    def sweep(self) -> Path:
+        home = self.path.parent
+        return home.parent if home.name == TRIALS and (home.parent / MANIFEST).exists() else home
+
     def settings(self) -> dict[str, Any]:
         """`config.yaml` as plain data, which needs none of the user's own components."""
-        return read_yaml(self / CONFIG)
+        return read_settings(self / CONFIG)
 
     def config(self) -> "RunConfig":
         from rl_sweeps.config.validation import validated
@@ -94,8 +99,9 @@ class RunFolder:
 
     def write_config(self, settings: dict[str, Any]) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
+        stored = {"format_version": FORMAT_VERSION} | settings
         with atomic_file(self / CONFIG, durable=False) as file:
-            yaml.dump(settings, file, yaml.CSafeDumper, sort_keys=False, encoding="utf-8")
+            file.write(yaml_text(stored).encode())
 
     def result(self) -> dict[str, Any] | None:
         """`result.json`, or None while the run is queued or training, or was killed."""
@@ -133,7 +139,10 @@ def is_held(lock: FileLock) -> bool:
 
 def find_runs(path: Path) -> list[RunFolder]:
     """The run at `path`, the runs of a sweep, or those of every sweep in an output folder."""
-    for pattern in (CONFIG, f"*/{CONFIG}", f"*/*/{CONFIG}"):
-        if configs := sorted(path.glob(pattern)):
-            return [RunFolder(config.parent) for config in configs]
+    for patterns in (["."], ["*", f"{TRIALS}/*"], ["*/*", f"*/{TRIALS}/*"]):
+        configs = [config for each in patterns for config in sorted(path.glob(f"{each}/{CONFIG}"))]
+        folders = [RunFolder(config.parent) for config in dict.fromkeys(configs)]
+        # An output folder may hold a sweep that is itself called `tuning`.
+        if folders and not (patterns[0] == "*" and (path / TRIALS / MANIFEST).exists()):
+            return folders
     raise UserError(f"There are no runs in {path}. Give a sweep's folder, such as outputs/NAME.")

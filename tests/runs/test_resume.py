@@ -157,7 +157,7 @@ def test_rows_and_evaluations_fall_on_their_steps(tmp_path):
         (240, False),
     ]
     result = folder.result()
-    assert (result["eval_return"], result["updates"], result["format_version"]) == (None, 10, 1)
+    assert (result["eval_return"], result["updates"], result["format_version"]) == (None, 10, 2)
 
 
 @pytest.mark.parametrize("value", [[1], np.zeros(3), np.zeros(())])
