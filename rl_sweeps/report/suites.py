@@ -19,7 +19,7 @@ class Suite:
 
 def _family(panel: Panel) -> tuple[bool, str]:
     rules = protocol(panel.cells[0].settings)
-    if rules["env.kind"] != "atari":
+    if rules["env"] != "atari":
         return False, panel.remark
     return random_and_human(panel) is not None, str(rules | {"env.game": ""})
 

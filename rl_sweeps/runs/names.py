@@ -1,0 +1,71 @@
+"""What a run is called, in the report and in W&B. Only its own sweep has a say in that."""
+
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from rl_sweeps import labels
+from rl_sweeps.errors import UserError
+from rl_sweeps.labels import Names, Settings
+from rl_sweeps.runs.folder import CONFIG, RunFolder, read_json
+
+TUNING = "tuning.json"  # beside the winners' run folders
+
+
+def stem_of(path: Path) -> str:
+    """The part of a run folder's name that all seeds of its config share."""
+    return path.name.rpartition("-seed")[0] or path.name
+
+
+def checked_settings(folder: RunFolder) -> Settings:
+    settings = folder.settings()
+    try:
+        labels.names([settings]), int(settings["seed"])
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise UserError(f"{folder / CONFIG} is no run's config: it lacks {error}.") from error
+    return settings
+
+
+def _range_text(span: Settings) -> str:
+    if "choices" in span:
+        return f"tuned({labels.shown(span['choices'])[1:-1]})"
+    return f"tuned({labels.shown(span['low'])}..{labels.shown(span['high'])})"
+
+
+def searches_in(sweep: Path) -> dict[str, Settings]:
+    """The search that each tuned config won, by stem."""
+    searches = (read_json(sweep / TUNING) or {}).get("searches", [])
+    return {stem: search for search in searches for stem in search.get("stems") or []}
+
+
+def as_method(settings: Settings, search: Settings | None) -> Settings:
+    """Tuning is part of a method, so a winner is described by its ranges, not by its values."""
+    settings = dict(settings)
+    for key, span in search["ranges"].items() if search else ():
+        section, _, name = key.partition(".")
+        text = _range_text(span)
+        settings[section] = settings[section] | {name: text} if name else text
+    return settings
+
+
+def names_in(sweep: Path) -> dict[str, Names]:
+    """By stem. One config of each is read, and damaged ones are passed over."""
+    configs: dict[str, Settings] = {}
+    searches = searches_in(sweep)
+    for path in sorted(sweep.glob(f"*/{CONFIG}")):
+        if (stem := stem_of(path.parent)) not in configs:
+            with suppress(UserError):
+                settings = checked_settings(RunFolder(path.parent))
+                configs[stem] = as_method(settings, searches.get(stem))
+    return dict(zip(configs, labels.names(list(configs.values())), strict=True))
+
+
+_names_in = cache(names_in)
+
+
+def name_of(folder: RunFolder) -> Names:
+    """A process reads a sweep once, unless it meets a config that is new to it."""
+    path = folder.path.resolve()
+    if stem_of(path) not in _names_in(path.parent):
+        _names_in.cache_clear()
+    return _names_in(path.parent)[stem_of(path)]
