@@ -1,5 +1,6 @@
 """The `algo` group's planners and tabular learners."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -7,15 +8,28 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import Field
 
 from rl_sweeps.config.algos import AlgoOption
+from rl_sweeps.config.buffers import PrioritizedOption
+from rl_sweeps.config.explorations import BoltzmannOption, ScheduledOption
 from rl_sweeps.errors import UserError
 
 if TYPE_CHECKING:
     from rl_sweeps.config.run import RunConfig
     from rl_sweeps.envs.base import EnvSpec
+    from rl_sweeps.tabular.planning import Dynamics, Solution
+    from rl_sweeps.tabular.replay import Replay
+    from rl_sweeps.tabular.rules import Schedule
+    from rl_sweeps.tabular.world import World
     from rl_sweeps.trainer import Policy, Trainer
 
 MAX_TABLE_ENTRIES = 50_000_000
 NEURAL_ONLY = ("steps", "num_envs", "precision", "capture", "device", "eval.epsilon")
+
+
+def _world(config: "RunConfig") -> "World":
+    from rl_sweeps.tabular.world import World
+
+    model = config.env.model() if config.spec.has_model else None
+    return World(config.spec, config.env.build, model)
 
 
 class TableAlgoOption(AlgoOption):
@@ -34,13 +48,14 @@ class TableAlgoOption(AlgoOption):
 
     def memory_bytes(self, config: "RunConfig", spec: "EnvSpec") -> int:
         episode = 32 * spec.max_episode_steps
-        return 32 * (spec.states or 0) * spec.actions + 72 * config.replay_slots + episode
+        replay = (72 + spec.masked * spec.actions) * config.replay_slots
+        return 32 * (spec.states or 0) * spec.actions + replay + episode
 
     def max_pack(self, config: "RunConfig", spec: "EnvSpec") -> int:
         return 16 if config.env.packable() else 1
 
     def load_policy(self, config: "RunConfig", path: Path) -> "Policy":
-        from rl_sweeps.tabular.table_trainer import TablePolicy
+        from rl_sweeps.tabular.policy import TablePolicy
 
         return TablePolicy(path)
 
@@ -59,7 +74,11 @@ class PlannerOption(TableAlgoOption):
     def build(self, config: "RunConfig", seeds: Sequence[int], threads: int) -> "Trainer":
         from rl_sweeps.tabular.planner import Planner
 
-        return Planner(config, seeds)
+        world = _world(config)
+        return Planner(world, seeds, world.model or config.env.model(), self.gamma, self.solve)
+
+    @abstractmethod
+    def solve(self, dynamics: "Dynamics") -> "Solution": ...
 
 
 class ValueIterationOption(PlannerOption):
@@ -68,9 +87,19 @@ class ValueIterationOption(PlannerOption):
     threshold: float = Field(default=1e-10, gt=0)
     """Stop when a sweep changes no value by more than this."""
 
+    def solve(self, dynamics: "Dynamics") -> "Solution":
+        from rl_sweeps.tabular.planning import value_iteration
+
+        return value_iteration(dynamics, self.gamma, self.max_iterations, self.threshold)
+
 
 class PolicyIterationOption(PlannerOption):
     KIND = "policy_iteration"
+
+    def solve(self, dynamics: "Dynamics") -> "Solution":
+        from rl_sweeps.tabular.planning import policy_iteration
+
+        return policy_iteration(dynamics, self.gamma, self.max_iterations)
 
 
 class TabularLearnerOption(TableAlgoOption):
@@ -95,8 +124,36 @@ class TabularLearnerOption(TableAlgoOption):
 
     def build(self, config: "RunConfig", seeds: Sequence[int], threads: int) -> "Trainer":
         from rl_sweeps.tabular.learner import TabularLearner
+        from rl_sweeps.tabular.rules import Rules
 
-        return TabularLearner(config, seeds)
+        exploration, buffer, episodes = config.exploration, config.buffer, config.budget
+        assert isinstance(exploration, ScheduledOption)
+        span = float(exploration.decay_span(episodes))
+        rules = Rules(
+            method=self.method(),
+            gamma=self.gamma,
+            n_step=buffer.n_step,
+            boltzmann=isinstance(exploration, BoltzmannOption),
+            exploring=(*exploration.endpoints(), span, exploration.schedule == "exponential"),
+            alpha=self.step_sizes(episodes),
+        )
+        if isinstance(buffer, PrioritizedOption):
+            beta = buffer.beta, 1.0, float(episodes), False
+            rules = rules._replace(beta=beta, priority_alpha=buffer.alpha, priority_eps=buffer.eps)
+        replays = [self.build_replay(config) for _ in seeds]
+        return TabularLearner(_world(config), seeds, episodes, rules, replays)
+
+    @abstractmethod
+    def method(self) -> int:
+        """One of the constants in `tabular.rules`."""
+
+    def step_sizes(self, episodes: int) -> "Schedule":
+        from rl_sweeps.tabular.rules import ALWAYS_ONE
+
+        return ALWAYS_ONE
+
+    def build_replay(self, config: "RunConfig") -> "Replay | None":
+        return None
 
 
 class MonteCarloOption(TabularLearnerOption):
@@ -104,6 +161,11 @@ class MonteCarloOption(TabularLearnerOption):
 
     visits: Literal["first", "every"] = "first"
     """Which visits of an episode to a state and action join its average return."""
+
+    def method(self) -> int:
+        from rl_sweeps.tabular.rules import EVERY_VISIT, FIRST_VISIT
+
+        return FIRST_VISIT if self.visits == "first" else EVERY_VISIT
 
 
 class TemporalDifferenceOption(TabularLearnerOption):
@@ -117,9 +179,17 @@ class TemporalDifferenceOption(TabularLearnerOption):
     def provides(self) -> set[str]:
         return super().provides() | {"n-step targets"}
 
+    def step_sizes(self, episodes: int) -> "Schedule":
+        return self.lr, self.final_lr, float(episodes), self.lr_schedule == "exponential"
+
 
 class SarsaOption(TemporalDifferenceOption):
     KIND = "sarsa"
+
+    def method(self) -> int:
+        from rl_sweeps.tabular.rules import SARSA
+
+        return SARSA
 
 
 class QLearningOption(TemporalDifferenceOption):
@@ -130,3 +200,17 @@ class QLearningOption(TemporalDifferenceOption):
 
     def provides(self) -> set[str]:
         return super().provides() | {"off-policy updates"}
+
+    def method(self) -> int:
+        from rl_sweeps.tabular.rules import Q_LEARNING
+
+        return Q_LEARNING
+
+    def build_replay(self, config: "RunConfig") -> "Replay | None":
+        from rl_sweeps.tabular.replay import empty_replay
+
+        if not config.replay_slots:
+            return None
+        prioritized = isinstance(config.buffer, PrioritizedOption)
+        mask_size = config.spec.masked * config.spec.actions
+        return empty_replay(config.replay_slots, self.batch_size, prioritized, mask_size)

@@ -6,6 +6,11 @@ from rl_sweeps.envs.finite import Model, draw_start, draw_step
 from rl_sweeps.kernels import kernel, lean_kernel
 
 
+def best_legal(values: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
+    """The best legal action for each row of values [..., action]."""
+    return (values if legal is None else np.where(legal, values, -np.inf)).argmax(-1)
+
+
 @kernel
 def exact_return(model: Model, policy: np.ndarray, limit: int) -> float:
     """The expected undiscounted return within the time limit, by pushing the start forward."""

@@ -1,70 +1,65 @@
 """Monte Carlo, Q-learning and SARSA as runs, over a model or through Gymnasium."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import numba
 import numpy as np
 
-from rl_sweeps.config.buffers import PrioritizedOption
-from rl_sweeps.config.explorations import BoltzmannOption, ScheduledOption
-from rl_sweeps.config.run import RunConfig
-from rl_sweeps.config.tabular_algos import (
-    MonteCarloOption,
-    QLearningOption,
-    TemporalDifferenceOption,
-)
-from rl_sweeps.envs.episodes import Scoreboard
+from rl_sweeps.envs.episodes import Scoreboard, count_episode
+from rl_sweeps.errors import UserError
 from rl_sweeps.seeding import derive_seeds
 from rl_sweeps.state import State
-from rl_sweeps.tabular import rules
-from rl_sweeps.tabular.replay import Replay, empty_replay
-from rl_sweeps.tabular.rules import ERRORS, STEPS, UPDATES, Rules, Table
+from rl_sweeps.tabular.evaluation import best_legal
+from rl_sweeps.tabular.replay import Replay
+from rl_sweeps.tabular.rules import (
+    ERRORS,
+    SARSA,
+    STEPS,
+    UPDATES,
+    Rules,
+    Table,
+    begin,
+    levels_at,
+    observe,
+    play_on_model,
+)
 from rl_sweeps.tabular.table_trainer import TableTrainer
+from rl_sweeps.tabular.world import World
 from rl_sweeps.trainer import Row
 
 
-def rules_of(config: RunConfig) -> Rules:
-    algo, exploration, episodes = config.algo, config.exploration, float(config.budget)
-    assert isinstance(exploration, ScheduledOption)
-    alpha = beta = (1.0, 1.0, episodes, False)
-    if isinstance(algo, MonteCarloOption):
-        method = rules.FIRST_VISIT if algo.visits == "first" else rules.EVERY_VISIT
-    else:
-        assert isinstance(algo, TemporalDifferenceOption)
-        method = rules.Q_LEARNING if isinstance(algo, QLearningOption) else rules.SARSA
-        alpha = algo.lr, algo.final_lr, episodes, algo.lr_schedule == "exponential"
-    priority = 0.0, 0.0
-    if isinstance(config.buffer, PrioritizedOption):
-        beta = config.buffer.beta, 1.0, episodes, False
-        priority = config.buffer.alpha, config.buffer.eps
-    span = float(exploration.decay_span(config.budget))
-    exploring = *exploration.endpoints(), span, exploration.schedule == "exponential"
-    boltzmann = isinstance(exploration, BoltzmannOption)
-    return Rules(
-        method, algo.gamma, config.buffer.n_step, boltzmann, exploring, alpha, beta, *priority
-    )
+def _compiled(kernel: Any, *examples: Any) -> Callable[..., Any]:
+    """The kernel for such arguments. Finding their types anew would cost more than a step."""
+    return kernel.compile(tuple(map(numba.typeof, examples)))
 
 
 class TabularLearner(TableTrainer):
     """It advances by whole episodes, so no episode is ever part of a checkpoint."""
 
-    def __init__(self, config: RunConfig, seeds: Sequence[int]) -> None:
-        super().__init__(config, seeds)
-        runs, spec = len(seeds), self._spec
-        assert spec.states is not None
-        self._rules = rules_of(config)
-        self.values = np.zeros((runs, spec.states, spec.actions))
+    def __init__(
+        self,
+        world: World,
+        seeds: Sequence[int],
+        episodes: int,
+        rules: Rules,
+        replays: Sequence[Replay | None],
+    ) -> None:
+        super().__init__(world, seeds, episodes)
+        runs, self._rules, self._replays = len(seeds), rules, replays
+        self.values = np.zeros((runs, *world.table_shape))
         self.visits = np.zeros(self.values.shape, np.int64)
+        # Each state's latest mask, for the policy that is drawn and saved.
+        self.legal = np.ones(self.values.shape, bool) if world.spec.masked else None
         self.totals = np.zeros((runs, 3))
         self.logged_updates = np.zeros(runs)
         self.streams = derive_seeds(seeds, "table", 2)  # for the learner, and for the env
         self.scoreboard = Scoreboard(runs, 1)
-        self.envs = None if self._model else config.env.build(derive_seeds(seeds, "envs"))
 
-        moments = spec.max_episode_steps + 1
+        moments = self._limit + 1
         scratch = {
-            "first_seen": np.zeros(self.values.shape[1:], np.int64),
+            "first_seen": np.zeros(world.table_shape, np.int64),
             "states": np.zeros(moments, np.int64),
             "actions": np.zeros(moments, np.int64),
             "rewards": np.zeros(moments),
@@ -74,65 +69,92 @@ class TabularLearner(TableTrainer):
             Table(values, visits, totals=totals, stream=stream, **scratch)
             for values, visits, totals, stream in rows
         ]
-        self._replays: list[Replay | None] = [None] * runs
-        if config.replay_slots and isinstance(config.algo, QLearningOption):
-            prioritized = isinstance(config.buffer, PrioritizedOption)
-            sizes = config.replay_slots, config.algo.batch_size
-            self._replays = [empty_replay(*sizes, prioritized) for _ in range(runs)]
-        self.advance(0)  # Compile now, outside the training time.
+        # The runs' episodes end at different steps, so each has an env to itself.
+        env_seeds = [] if world.model else derive_seeds(seeds, "envs")
+        self._envs = [world.build_envs(seed[None]) for seed in env_seeds]
+        if world.model and self.legal is not None:
+            self.legal[:] = world.legal_in(world.model)
+        self._compile()
+
+    def _compile(self) -> None:
+        """Now, outside the training time."""
+        if self._world.model:
+            self.advance(0)
+            return
+        table, replay, rules = self._tables[0], self._replays[0], self._rules
+        levels, legal = levels_at(rules, 0), None if self.legal is None else self.legal[0, 0]
+        self._levels_at = _compiled(levels_at, rules, 0)
+        self._begin = _compiled(begin, table, rules, levels, 0, legal)
+        outcome = 0, 0.0, False, False
+        self._observe = _compiled(observe, table, replay, rules, levels, 0, outcome, legal)
 
     def advance(self, until: int) -> None:
-        if self._model is None:
-            for episode in range(self.progress, until):
-                self._play_through_gymnasium(episode)
-        else:
-            play = partial(rules.play_on_model, self._model, self._spec.max_episode_steps)
-            for table, replay, tally in zip(
-                self._tables, self._replays, self.scoreboard.tallies, strict=True
-            ):
-                self._refuse_endless(play(table, replay, self._rules, tally, self.progress, until))
+        model = self._world.model
+        for run, tally in enumerate(self.scoreboard.tallies):
+            if model is None:
+                for episode in range(self.progress, until):
+                    count_episode(tally, *self._play_in_env(run, episode))
+                continue
+            play = partial(play_on_model, model, self._world.legal_in(model), self._limit)
+            learner = self._tables[run], self._replays[run], self._rules
+            self._world.refuse_endless(play(*learner, tally, self.progress, until))
         self.progress = until
 
-    def _play_through_gymnasium(self, episode: int) -> None:
-        """Such an env is never packed, so this is the only run."""
-        assert self.envs is not None
-        table, replay = self._tables[0], self._replays[0]
-        levels = rules.levels_at(self._rules, episode)
-        action = rules.begin(table, self._rules, levels, self.envs.observations.item())
-        length, ended = 0, False
-        while not ended:
-            step = self.envs.step(np.array([[action]]))
-            self.scoreboard.count(step)
-            length, ended = length + 1, step.ended.item()
-            outcome: Any = step.reached.item(), step.rewards.item(), step.terminated.item(), ended
-            action = rules.observe(table, replay, self._rules, levels, length, outcome)
-        self.totals[0, STEPS] += length
-        self._refuse_endless(length == self._spec.max_episode_steps and not step.terminated.item())
+    def _play_in_env(self, run: int, episode: int) -> tuple[float, int]:
+        """Learn from one episode, and return its score and length."""
+        env, table, replay = self._envs[run], self._tables[run], self._replays[run]
+        rules, levels = self._rules, self._levels_at(self._rules, episode)
+        actions = np.zeros((1, 1), np.int64)
+        actions[0, 0] = self._begin(table, rules, levels, *self._read(run, env.observations))
+        score = 0.0
+        for length in range(1, self._limit + 1):
+            step = env.step(actions)
+            reward, terminated, ended = (
+                step.rewards.item(),
+                step.terminated.item(),
+                step.ended.item(),
+            )
+            score += reward
+            state, legal = self._read(run, step.reached)
+            outcome = state, reward, terminated, ended
+            actions[0, 0] = self._observe(table, replay, rules, levels, length, outcome, legal)
+            if ended:
+                self.totals[run, STEPS] += length
+                self._world.refuse_endless(length == self._limit and not terminated)
+                return score, length
+        raise UserError(f"The env played on past its own limit of {self._limit:,} steps.")
+
+    def _read(self, run: int, frames: np.ndarray) -> tuple[int, np.ndarray | None]:
+        state, legal = self._world.read(frames[0, 0])
+        if self.legal is not None and legal is not None and legal.any():
+            self.legal[run, state] = legal
+        return state, legal
 
     def policy(self, run: int) -> np.ndarray:
-        return self.values[run].argmax(1)
+        return best_legal(self.values[run], None if self.legal is None else self.legal[run])
 
     def state_values(self, run: int) -> np.ndarray:
-        return self.values[run].max(1)
+        return np.take_along_axis(self.values[run], self.policy(run)[:, None], 1)[:, 0]
 
-    def policy_arrays(self, run: int) -> dict[str, np.ndarray]:
-        return super().policy_arrays(run) | {"action_values": self.values[run]}
+    def action_values(self, run: int) -> np.ndarray:
+        return self.values[run]
 
     def env_steps(self) -> list[int]:
         return self.totals[:, STEPS].astype(int).tolist()
 
     def take_metrics(self) -> list[Row]:
-        levels, rows = rules.levels_at(self._rules, self.progress), []
+        levels, rows = levels_at(self._rules, self.progress), []
         schedules = {"temperature" if self._rules.boltzmann else "epsilon": levels.exploring}
-        if isinstance(self._config.algo, TemporalDifferenceOption):
+        if self._rules.method <= SARSA:
             schedules["alpha"] = levels.alpha
-        if isinstance(self._config.buffer, PrioritizedOption):
+        if (replay := self._replays[0]) and len(replay.tree):
             schedules["per_beta"] = levels.beta
         for run, totals in enumerate(self.totals):
             error = totals[ERRORS] / max(1, totals[UPDATES] - self.logged_updates[run])
             self.logged_updates[run], totals[ERRORS] = totals[UPDATES], 0
             row = {"updates": int(totals[UPDATES]), "td_error": float(error)} | schedules
-            rows.append(row | self.scoreboard.take_metrics(run) | self.exact_metrics(run))
+            row |= self.scoreboard.take_metrics(run) | self.exact_metrics(run)
+            rows.append(row | (self._envs[run].take_metrics(0) if self._envs else {}))
         return rows
 
     def summary(self, run: int) -> Row:
@@ -143,12 +165,21 @@ class TabularLearner(TableTrainer):
         return np.flatnonzero(~np.isfinite(self.totals[:, ERRORS])).tolist()
 
     def state_dict(self, run: int) -> State:
-        replay = self._replays[run]
-        return super().state_dict(run) | ({"replay": replay._asdict()} if replay else {})
+        state = super().state_dict(run)
+        if replay := self._replays[run]:
+            state["replay"] = replay._asdict()
+        if self._envs:
+            state["envs"] = self._envs[run].state_dict(0)
+        return state
+
+    def load_state_dict(self, run: int, state: State) -> None:
+        super().load_state_dict(run, state)
+        if self._envs:
+            self._envs[run].load_state_dict(0, state["envs"])
 
     def resumed(self) -> bool:
-        return self.envs is None or not self.envs.restarted().any()
+        return not any(env.restarted().any() for env in self._envs)
 
     def close(self) -> None:
-        if self.envs:
-            self.envs.close()
+        for env in self._envs:
+            env.close()

@@ -1,36 +1,44 @@
 """Planning as a run: its whole budget is one task, and it takes no steps in the env."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from rl_sweeps.config.run import RunConfig
-from rl_sweeps.config.tabular_algos import PlannerOption, ValueIterationOption
-from rl_sweeps.tabular.planning import Dynamics, policy_iteration, value_iteration
+from rl_sweeps.envs.finite import Model
+from rl_sweeps.tabular.planning import Dynamics, Solution
 from rl_sweeps.tabular.table_trainer import TableTrainer
+from rl_sweeps.tabular.world import World
 from rl_sweeps.trainer import Row
 
 
 class Planner(TableTrainer):
-    def __init__(self, config: RunConfig, seeds: Sequence[int]) -> None:
-        super().__init__(config, seeds)
-        assert self._model is not None
-        self._dynamics = Dynamics(self._model)
+    def __init__(
+        self,
+        world: World,
+        seeds: Sequence[int],
+        model: Model,
+        gamma: float,
+        solve: Callable[[Dynamics], Solution],
+    ) -> None:
+        super().__init__(world, seeds, budget=1)
+        world.check_model(model)
+        self._dynamics = Dynamics(model, world.legal_in(model))
+        self._gamma, self._solve = gamma, solve
         self.iterations = 0
         self.actions = np.zeros((len(seeds), self._dynamics.states), np.int64)
         self.values = np.zeros(self.actions.shape)
 
     def advance(self, until: int) -> None:
-        algo = self._config.algo
-        assert isinstance(algo, PlannerOption)
-        if isinstance(algo, ValueIterationOption):
-            solution = value_iteration(
-                self._dynamics, algo.gamma, algo.max_iterations, algo.threshold
-            )
-        else:
-            solution = policy_iteration(self._dynamics, algo.gamma, algo.max_iterations)
-        self.actions[:], self.values[:], self.iterations = solution
+        policy, self.values[:], self.iterations = self._solve(self._dynamics)
+        self.actions[:] = self._dynamics.twins[np.arange(len(policy)), policy]
         self.progress = self.budget
+
+    def action_values(self, run: int) -> np.ndarray:
+        """Among tied actions the planned one is raised by a rounding error, so that it is best."""
+        dynamics = self._dynamics
+        values = dynamics.backup(self.values[run], dynamics.rewards, self._gamma)
+        values.flat[dynamics.pairs_of(self.actions[run])] = np.nextafter(values.max(1), np.inf)
+        return np.where(dynamics.legal, values, -np.inf)
 
     def policy(self, run: int) -> np.ndarray:
         return self.actions[run]

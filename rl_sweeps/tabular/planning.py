@@ -23,18 +23,25 @@ class Solution(NamedTuple):
 
 
 class Dynamics:
-    """The model as matrices with a row for each pair of state and action."""
+    """The model as matrices with a row for each pair of state and action.
 
-    def __init__(self, model: Model) -> None:
+    An illegal action is made a twin of its state's first legal one, so that it opens no new way.
+    """
+
+    def __init__(self, model: Model, legal: np.ndarray | None = None) -> None:
         self.states, self.actions, self.start = len(model.start), model.actions, model.start
         pairs = self.states * self.actions
+        self.legal = np.ones((self.states, self.actions), bool) if legal is None else legal
+        self.twins = np.where(self.legal, np.arange(self.actions), self.legal.argmax(1)[:, None])
+        played = self.pairs_of(self.twins.T).T.ravel()
         rows = np.repeat(np.arange(pairs), np.diff(model.offsets))
         chances, goes_on = model.probabilities, ~model.terminal
         entries = chances[goes_on], (rows[goes_on], model.successors[goes_on])
-        self.continuing = sparse.csr_array(entries, (pairs, self.states))
-        self.rewards = np.bincount(rows, chances * model.rewards, pairs)
-        self.may_end = np.bincount(rows, model.terminal, pairs) > 0
-        self.pays_without_ending = bool((model.rewards[goes_on] > 0).any())
+        self.continuing = sparse.csr_array(entries, (pairs, self.states))[played]
+        self.rewards = np.bincount(rows, chances * model.rewards, pairs)[played]
+        self.may_end = np.bincount(rows, model.terminal, pairs)[played] > 0
+        paying = goes_on & (model.rewards > 0)
+        self.pays_without_ending = bool(self.legal.ravel()[rows[paying]].any())
 
     def backup(self, values: np.ndarray, rewards: np.ndarray, gamma: float) -> np.ndarray:
         return (rewards + gamma * (self.continuing @ values)).reshape(self.states, self.actions)

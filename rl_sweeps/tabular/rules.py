@@ -15,6 +15,9 @@ from rl_sweeps.tabular.replay import Replay, draw_batch, remember, set_mass
 Q_LEARNING, SARSA, FIRST_VISIT, EVERY_VISIT = range(4)
 STEPS, UPDATES, ERRORS = range(3)
 Schedule = tuple[float, float, float, bool]  # start, end, span in episodes, exponential
+ALWAYS_ONE: Schedule = 1.0, 1.0, 1.0, False
+# A bool for each action. With None, the kernels compile to ones that never look at a mask.
+Legal = np.ndarray | None
 
 
 class Rules(NamedTuple):
@@ -24,9 +27,9 @@ class Rules(NamedTuple):
     boltzmann: bool
     exploring: Schedule  # epsilon or temperature
     alpha: Schedule
-    beta: Schedule
-    priority_alpha: float
-    priority_eps: float
+    beta: Schedule = ALWAYS_ONE
+    priority_alpha: float = 0.0
+    priority_eps: float = 0.0
 
 
 class Levels(NamedTuple):
@@ -59,44 +62,85 @@ def _at(schedule: Schedule, episode: int) -> float:
 
 
 @lean_kernel
-def _best(values: np.ndarray, state: int) -> float:
-    best = values[np.uint64(state), 0]
-    for action in range(1, values.shape[1]):
-        best = max(best, values[np.uint64(state), np.uint64(action)])
+def _allows(legal: Legal, action: int) -> bool:
+    if legal is None:
+        return True
+    return legal[action]
+
+
+@lean_kernel
+def _row(masks: np.ndarray | None, state: int) -> Legal:
+    if masks is None:
+        return None
+    return masks[state]
+
+
+@lean_kernel
+def _best(values: np.ndarray, state: int, legal: Legal) -> float:
+    """The value of the best legal action, or 0 in a final state that allows none."""
+    best, found = 0.0, False
+    for action in range(values.shape[1]):
+        if _allows(legal, action):
+            value = values[np.uint64(state), np.uint64(action)]
+            best, found = max(best, value) if found else value, True
     return best
 
 
 @lean_kernel
+def _any_legal(count: int, legal: Legal, draw: float) -> int:
+    if legal is None:
+        return int(draw * count)
+    skipped = int(draw * legal.sum())
+    for action in range(count):
+        skipped -= legal[action]
+        if skipped < 0:
+            return action
+    return 0
+
+
+@lean_kernel
+def _softmax_choice(values: np.ndarray, state: int, legal: Legal, level: float, draw: float) -> int:
+    best, total, chosen = _best(values, state, legal), 0.0, 0
+    for action in range(values.shape[1]):
+        if _allows(legal, action):
+            total += math.exp((values[np.uint64(state), action] - best) / level)
+    remaining = draw * total
+    for action in range(values.shape[1]):
+        if _allows(legal, action):
+            remaining -= math.exp((values[np.uint64(state), action] - best) / level)
+            chosen = action
+            if remaining < 0:
+                break
+    return chosen
+
+
+@lean_kernel
 def choose(
-    values: np.ndarray, state: int, boltzmann: bool, level: float, stream: np.ndarray
+    values: np.ndarray, state: int, legal: Legal, boltzmann: bool, level: float, stream: np.ndarray
 ) -> int:
     draw, count, row = uniform(stream, 0), values.shape[1], np.uint64(state)
-    if not boltzmann and draw < level:
-        return int(uniform(stream, 0) * count)
-    best = _best(values, state)
     if boltzmann:
-        total = 0.0
-        for action in range(count):
-            total += math.exp((values[row, action] - best) / level)
-        remaining = draw * total
-        for action in range(count - 1):
-            remaining -= math.exp((values[row, action] - best) / level)
-            if remaining < 0:
-                return action
-        return count - 1
-    ties, chosen = 0, 0
+        return _softmax_choice(values, state, legal, level, draw)
+    if draw < level:
+        return _any_legal(count, legal, uniform(stream, 0))
+    best, ties, chosen = _best(values, state, legal), 0, 0
     for action in range(count):
-        is_best = values[row, np.uint64(action)] == best
+        is_best = (values[row, np.uint64(action)] == best) & _allows(legal, action)
         ties, chosen = ties + is_best, chosen + action * is_best
     if ties == 1:
         return chosen
     # A new table is all ties. Always taking the first would never leave the start.
     skipped = int(uniform(stream, 0) * ties)
     for action in range(count):
-        skipped -= values[row, action] == best
+        skipped -= (values[row, action] == best) & _allows(legal, action)
         if skipped < 0:
             return action
-    return 0
+    return _any_legal(count, legal, 0.0)  # The values have become NaN.
+
+
+@lean_kernel
+def _choose(table: Table, rules: Rules, levels: Levels, state: int, legal: Legal) -> int:
+    return choose(table.values, state, legal, rules.boltzmann, levels.exploring, table.stream)
 
 
 @lean_kernel
@@ -124,22 +168,23 @@ def _average_returns(table: Table, rules: Rules, length: int) -> None:
 
 
 @lean_kernel
-def _replay(table: Table, replay: Replay, rules: Rules, levels: Levels) -> None:
+def _replay(table: Table, replay: Replay, rules: Rules, levels: Levels, masks: Legal) -> None:
     draw_batch(replay, levels.beta, table.stream)
     for item in range(len(replay.drawn)):
         slot = replay.drawn[item]
         state, action, reached = replay.moves[slot, 0], replay.moves[slot, 1], replay.moves[slot, 2]
-        target = replay.targets[slot, 0] + replay.targets[slot, 1] * _best(table.values, reached)
+        following = _best(table.values, reached, _row(masks, slot))
+        target = replay.targets[slot, 0] + replay.targets[slot, 1] * following
         error = _nudge(table, state, action, target, levels.alpha * replay.weights[item])
         if len(replay.tree):
             set_mass(replay, slot, (error + rules.priority_eps) ** rules.priority_alpha)
 
 
 @lean_kernel
-def begin(table: Table, rules: Rules, levels: Levels, state: int) -> int:
+def begin(table: Table, rules: Rules, levels: Levels, state: int, legal: Legal) -> int:
     """Start an episode, and return its first action."""
     table.states[0] = state
-    table.actions[0] = choose(table.values, state, rules.boltzmann, levels.exploring, table.stream)
+    table.actions[0] = _choose(table, rules, levels, state, legal)
     return table.actions[0]
 
 
@@ -151,16 +196,21 @@ def observe(
     levels: Levels,
     length: int,
     outcome: tuple[int, float, bool, bool],
+    legal: Legal,
 ) -> int:
-    """Learn from step number `length` of the episode, and return the next action."""
+    """Learn from step number `length` of the episode, and return the next action.
+
+    `legal` is the mask of the state that was reached.
+    """
     reached, reward, terminated, ended = outcome
     table.states[np.uint64(length)], table.rewards[np.uint64(length - 1)] = reached, reward
     values, action = table.values, 0
     if rules.method == SARSA:  # It bootstraps from the action that it will really take.
-        action = choose(values, reached, rules.boltzmann, levels.exploring, table.stream)
+        action = _choose(table, rules, levels, reached, legal)
 
     if rules.method <= SARSA:
-        following = values[reached, action] if rules.method == SARSA else _best(values, reached)
+        on_policy = rules.method == SARSA and _allows(legal, action)  # Final states may allow none.
+        following = values[reached, action] if on_policy else _best(values, reached, legal)
         # One window closes on each step, and all that are still open at the episode's end.
         oldest = length - rules.n_step
         for start in range(max(oldest, 0), length if ended else oldest + 1):
@@ -172,13 +222,18 @@ def observe(
             state, taken = table.states[np.uint64(start)], table.actions[np.uint64(start)]
             _nudge(table, state, taken, summed + discount * following, levels.alpha)
             if replay is not None:
-                remember(replay, state, taken, reached, summed, discount)
-                _replay(table, replay, rules, levels)
+                slot = remember(replay, state, taken, reached, summed, discount)
+                if legal is None:
+                    _replay(table, replay, rules, levels, None)
+                else:  # A state's mask may change, so each step keeps the one that it saw.
+                    for each in range(len(legal)):
+                        replay.legal[slot, each] = legal[each]
+                    _replay(table, replay, rules, levels, replay.legal)
     elif ended:
         _average_returns(table, rules, length)
 
     if rules.method != SARSA and not ended:
-        action = choose(values, reached, rules.boltzmann, levels.exploring, table.stream)
+        action = _choose(table, rules, levels, reached, legal)
     table.actions[np.uint64(length)] = action
     return action
 
@@ -186,6 +241,7 @@ def observe(
 @lean_kernel
 def play_on_model(
     model: Model,
+    masks: np.ndarray | None,
     limit: int,
     table: Table,
     replay: Replay | None,
@@ -198,12 +254,13 @@ def play_on_model(
     any_cut = False
     for episode in range(first_episode, end_episode):
         levels, state = levels_at(rules, episode), draw_start(model, table.stream, 1)
-        action, score, length, over = begin(table, rules, levels, state), 0.0, 0, False
+        action = begin(table, rules, levels, state, _row(masks, state))
+        score, length, over = 0.0, 0, False
         while not over and length < limit:
             state, reward, over = draw_step(model, state, action, table.stream, 1)
             score, length = score + reward, length + 1
             outcome = state, reward, over, over or length == limit
-            action = observe(table, replay, rules, levels, length, outcome)
+            action = observe(table, replay, rules, levels, length, outcome, _row(masks, state))
         table.totals[STEPS] += length
         count_episode(tally, score, length)
         any_cut |= not over

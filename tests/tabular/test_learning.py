@@ -1,10 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from helpers import cli, digest, trained, trainer
 from PIL import Image
 
-from rl_sweeps.envs.gym import GymEnvs
+from rl_sweeps.errors import UserError
 from rl_sweeps.runs.folder import find_runs
 from rl_sweeps.tabular import rules
 
@@ -15,11 +17,11 @@ def after_episode(overrides, states, rewards, *, terminated=True, values=None):
     table, levels = learner._tables[0], rules.levels_at(learner._rules, 0)
     table.values[:, 1:] = -99
     table.values[: len(values or []), 0] = values or []
-    rules.begin(table, learner._rules, levels, states[0])
+    rules.begin(table, learner._rules, levels, states[0], None)
     for length, (state, reward) in enumerate(zip(states[1:], rewards, strict=True), 1):
         ended = length == len(rewards)
         outcome = state, float(reward), ended and terminated, ended
-        rules.observe(table, None, learner._rules, levels, length, outcome)
+        rules.observe(table, None, learner._rules, levels, length, outcome, None)
     return table.values[:3, 0].tolist()
 
 
@@ -86,15 +88,32 @@ def test_the_groups_compose_and_each_is_wired_in():
 def test_gymnasium_steps_lead_to_the_same_values_as_the_model():
     overrides = "algo=q_learning env=gym env.id=FrozenLake-v1 env.kwargs.is_slippery=false"
     overrides += " episodes=1500 exploration.end=1 algo.lr=1 algo.final_lr=1"
-    on_model, stepped = trained(overrides), trainer(overrides)
-    option = stepped._config.env
-    stepped._model, stepped.envs = (
-        None,
-        GymEnvs(option.make, option.spec, np.ones((1, 1), np.uint64)),
-    )
-    stepped.advance(1500)
+    on_model = trained(overrides)
+    stepped = trained(overrides.replace("FrozenLake-v1", "table_envs:OwnLake-v0"))
+    assert stepped.summary(0)["exact_return"] is None
     np.testing.assert_allclose(stepped.values[0, 0], on_model.values[0, 0])
     assert on_model.values[0, 0].max() == pytest.approx(0.99**5)
+
+
+def test_a_pack_of_gymnasium_envs_learns_as_each_seed_does_alone():
+    overrides = "algo=q_learning env=gym env.id=table_envs:OwnLake-v0 episodes=60 buffer=per"
+    pack, alone = trained(overrides, [0, 1]), trained(overrides, [1])
+    assert pack.env_steps()[0] != pack.env_steps()[1] == alone.env_steps()[0]
+    assert digest(pack, 1) == digest(alone)
+    scores = [each.evaluate(9, "x", lambda: None).returns[-1].tolist() for each in (pack, alone)]
+    assert scores[0] == scores[1]
+
+
+@pytest.mark.parametrize("state", [-1, 16])
+def test_a_state_outside_the_table_never_reaches_a_kernel(state):
+    world = trainer("algo=q_learning")._world
+    with pytest.raises(UserError, match=f"reached state {state}, but it declares 16"):
+        world.read(np.int64(state))
+    successors = np.append(world.model.successors[1:], state)
+    with pytest.raises(UserError, match=f"reached state {state}"):
+        replace(world, model=world.model._replace(successors=successors))
+    with pytest.raises(UserError, match="for each of its 16 states"):
+        replace(world, model=world.model._replace(start=np.ones(17) / 17))
 
 
 def test_blackjack_is_learned_through_gymnasium():
@@ -117,14 +136,16 @@ def test_the_kernel_and_the_tensor_rule_choose_alike(rule, level, expected):
     explorer = trainer(f"exploration={rule}").brain.explorer
     explorer.schedule(0)
     by_tensor = explorer.choose(torch.tensor(values).float().expand(1, 20_000, 3))[0]
-    by_kernel = [rules.choose(values, 0, "boltz" in rule, level, stream) for _ in range(20_000)]
+    by_kernel = [
+        rules.choose(values, 0, None, "boltz" in rule, level, stream) for _ in range(20_000)
+    ]
     for actions in (by_tensor, by_kernel):
         np.testing.assert_allclose(np.bincount(actions) / 20_000, expected, atol=0.012)
 
 
 def test_ties_are_broken_at_random():
     values, stream = np.array([[1.0, 0, 1, 1]]), np.zeros(1, np.uint64)
-    counts = np.bincount([rules.choose(values, 0, False, 0.0, stream) for _ in range(3000)])
+    counts = np.bincount([rules.choose(values, 0, None, False, 0.0, stream) for _ in range(3000)])
     np.testing.assert_allclose(counts / 3000, [1 / 3, 0, 1 / 3, 1 / 3], atol=0.03)
 
 

@@ -60,10 +60,10 @@ def test_the_planners_agree_on_random_maps(size, seed, gamma):
 
 
 def test_sampled_episodes_agree_with_the_exact_return():
-    returns = trained("algo=value_iteration env.max_episode_steps=100").evaluate(
-        40_000, "x", lambda: None
+    planner = trained("algo=value_iteration env.max_episode_steps=100")
+    assert planner.evaluate(40_000, "x", lambda: None).returns.mean() == pytest.approx(
+        0.7402, abs=0.008
     )
-    assert returns.mean() == pytest.approx(0.7402, abs=0.008)
 
 
 @both
