@@ -6,6 +6,11 @@ defaults:
   - network: plain
   - buffer: uniform
   - exploration: epsilon_greedy
+  - bootstrap: max
+  - penalty: none
+  - target_update: blend
+  - hook: none
+  - metric: none
   - algo: dqn
   - _self_
   - variant: null

@@ -80,6 +80,10 @@ class Trainer(Stateful, ABC):
         """Called once every run's checkpoint is loaded. False if some episodes had to restart."""
         return True
 
+    def start_from(self, arrays: dict[str, np.ndarray]) -> list[str]:
+        """Begin every run from a saved policy. Returns the names of what did not fit."""
+        raise NotImplementedError
+
     def notes(self) -> list[str]:
         """What the user should know about how this pack trains, such as why it is not recorded."""
         return []

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from rl_sweeps.config.option import Option
+from rl_sweeps.config.task import Task
 
 if TYPE_CHECKING:
     from rl_sweeps.agents.brain import Brain
     from rl_sweeps.agents.q_losses import QLoss
     from rl_sweeps.compute.device import Hardware
-    from rl_sweeps.config.run import RunConfig
     from rl_sweeps.envs.base import EnvSpec
     from rl_sweeps.trainer import Policy, Trainer
 
@@ -27,23 +27,27 @@ class AlgoOption(Option):
     """The discount."""
 
     @abstractmethod
-    def build(self, config: "RunConfig", seeds: Sequence[int], threads: int) -> "Trainer":
+    def build(self, config: Task, seeds: Sequence[int], threads: int) -> "Trainer":
         """Make the trainer of one pack of runs, which differ only in their seeds."""
 
     @abstractmethod
-    def load_policy(self, config: "RunConfig", path: Path) -> "Policy":
+    def load_policy(self, config: Task, path: Path) -> "Policy":
         """Open the safetensors file of `Trainer.policy_arrays`."""
 
-    def check(self, config: "RunConfig", spec: "EnvSpec") -> None:
+    def check(self, config: Task, spec: "EnvSpec") -> None:
         """Raise `UserError` for values that are in range one by one, but cannot work together."""
 
-    def memory_bytes(self, config: "RunConfig", spec: "EnvSpec") -> int:
+    def memory_bytes(self, config: Task, spec: "EnvSpec") -> int:
         """What one run holds beyond the process's own libraries."""
         return 0
 
-    def max_pack(self, config: "RunConfig", spec: "EnvSpec") -> int:
+    def max_pack(self, config: Task, spec: "EnvSpec") -> int:
         """The most runs that should share a process."""
         return 1
+
+    def schedules_follow_budget(self, config: Task) -> bool:
+        """Whether a longer budget would have changed the first steps too."""
+        return any(part.follows_budget() for part in (self, config.exploration, config.buffer))
 
     def processes(self) -> int:
         """How many cores one run keeps busy at the least."""
@@ -73,30 +77,33 @@ class NeuralOption(AlgoOption):
     def provides(self) -> set[str]:
         return {"gradients"}
 
-    def check(self, config: "RunConfig", spec: "EnvSpec") -> None:
+    def follows_budget(self) -> bool:
+        return self.final_lr_fraction != 1
+
+    def check(self, config: Task, spec: "EnvSpec") -> None:
         from rl_sweeps.config.resources import check_neural
 
         check_neural(config, spec)
 
-    def memory_bytes(self, config: "RunConfig", spec: "EnvSpec") -> int:
+    def memory_bytes(self, config: Task, spec: "EnvSpec") -> int:
         from rl_sweeps.config.resources import network_bytes
 
         return network_bytes(config, spec, self.steps_in_memory(config, spec))
 
     @abstractmethod
     def build_brain(
-        self, config: "RunConfig", seeds: Sequence[int], purpose: str, hardware: "Hardware"
+        self, config: Task, seeds: Sequence[int], purpose: str, hardware: "Hardware"
     ) -> "Brain": ...
 
     @abstractmethod
-    def steps_in_memory(self, config: "RunConfig", spec: "EnvSpec") -> tuple[int, int]:
+    def steps_in_memory(self, config: Task, spec: "EnvSpec") -> tuple[int, int]:
         """How many frames a run stores, and how many steps go through the network at once."""
 
-    def max_pack(self, config: "RunConfig", spec: "EnvSpec") -> int:
+    def max_pack(self, config: Task, spec: "EnvSpec") -> int:
         built_in = all(option.built_in for option in config.options.values())
         return 8 if built_in and config.env.packable() else 1
 
-    def load_policy(self, config: "RunConfig", path: Path) -> "Policy":
+    def load_policy(self, config: Task, path: Path) -> "Policy":
         from rl_sweeps.agents.policy import NeuralPolicy
 
         return NeuralPolicy(config, path)
@@ -132,23 +139,23 @@ class QOption(NeuralOption):
     def provides(self) -> set[str]:
         return super().provides() | {"action values", "off-policy updates", "n-step targets"}
 
-    def check(self, config: "RunConfig", spec: "EnvSpec") -> None:
+    def check(self, config: Task, spec: "EnvSpec") -> None:
         from rl_sweeps.config.resources import check_replay
 
         super().check(config, spec)
         check_replay(config, spec)
 
-    def steps_in_memory(self, config: "RunConfig", spec: "EnvSpec") -> tuple[int, int]:
+    def steps_in_memory(self, config: Task, spec: "EnvSpec") -> tuple[int, int]:
         return config.replay_slots, config.layers.batch_steps(self.batch_size)
 
     def build_brain(
-        self, config: "RunConfig", seeds: Sequence[int], purpose: str, hardware: "Hardware"
+        self, config: Task, seeds: Sequence[int], purpose: str, hardware: "Hardware"
     ) -> "Brain":
         from rl_sweeps.agents.brain import QBrain
 
         return QBrain(config, seeds, purpose, hardware)
 
-    def build(self, config: "RunConfig", seeds: Sequence[int], threads: int) -> "Trainer":
+    def build(self, config: Task, seeds: Sequence[int], threads: int) -> "Trainer":
         from rl_sweeps.agents.q_trainer import QTrainer
 
         return QTrainer(config, seeds, threads)

@@ -65,6 +65,9 @@ class PrioritizedOption(ReplayOption):
     beta_steps: int | None = Field(default=None, ge=1)
     """Agent steps over which beta rises. null is the whole run."""
 
+    def follows_budget(self) -> bool:
+        return self.beta_steps is None and self.beta < 1
+
     def build_sampler(self, context: "SamplerContext") -> "Sampler":
         from rl_sweeps.replay.prioritized import PrioritizedSampler
 

@@ -46,6 +46,10 @@ class ScheduledOption(ExplorationOption):
     def provides(self) -> set[str]:
         return super().provides() | ({"compiled exploration"} if self.built_in else set())
 
+    def follows_budget(self) -> bool:
+        first, final = self.endpoints()
+        return self.decay_steps is None and self.decay_fraction > 0 and first != final
+
     def endpoints(self) -> tuple[float, float]:
         raise NotImplementedError
 

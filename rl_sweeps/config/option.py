@@ -18,6 +18,7 @@ class Settings(BaseModel):
         allow_inf_nan=False,
         use_attribute_docstrings=True,
         defer_build=True,
+        ser_json_inf_nan="constants",
     )
 
     @field_validator("*", mode="wrap")
@@ -48,9 +49,17 @@ class Option(Settings):
         """The capabilities that this option requires, each with the reason shown without it."""
         return {}
 
+    def follows_budget(self) -> bool:
+        """Whether it has a schedule that is spread over the budget. A user's part may have."""
+        return not self.built_in
+
     @property
     def built_in(self) -> bool:
         return ":" not in self.kind
+
+    def own_class(self) -> type:
+        """The class that `kind` names."""
+        return type(self)
 
     @classmethod
     def family(cls) -> list[type[Self]]:
@@ -74,6 +83,10 @@ class Option(Settings):
             raise UserError(
                 f"Cannot import '{kind}': {error}. Install its package, or launch from its folder."
             ) from error
+        return cls._from_class(kind, found)
+
+    @classmethod
+    def _from_class(cls, kind: str, found: Any) -> type[Self]:
         if not (isinstance(found, type) and issubclass(found, cls)):
             raise UserError(f"'{kind}' must be a subclass of {cls.__module__}.{cls.__name__}.")
         return found

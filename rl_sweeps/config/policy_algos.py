@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, ClassVar
 from pydantic import Field
 
 from rl_sweeps.config.algos import NeuralOption
+from rl_sweeps.config.task import Task
 from rl_sweeps.errors import UserError
 
 if TYPE_CHECKING:
     from rl_sweeps.agents.brain import Brain
     from rl_sweeps.compute.device import Hardware
-    from rl_sweeps.config.run import RunConfig
     from rl_sweeps.envs.base import EnvSpec
     from rl_sweeps.trainer import Trainer
 
@@ -33,7 +33,7 @@ class PolicyGradientOption(NeuralOption):
     """Rewards are multiplied by this, which keeps the critic from swamping the shared torso."""
 
     def build_brain(
-        self, config: "RunConfig", seeds: Sequence[int], purpose: str, hardware: "Hardware"
+        self, config: Task, seeds: Sequence[int], purpose: str, hardware: "Hardware"
     ) -> "Brain":
         from rl_sweeps.agents.brain import PolicyBrain
 
@@ -50,13 +50,13 @@ class ReinforceOption(PolicyGradientOption):
     chunk_steps: int = Field(default=512, ge=1, le=65_536)
     """An episode passes through the network in chunks of this length, which bounds memory."""
 
-    def steps_in_memory(self, config: "RunConfig", spec: "EnvSpec") -> tuple[int, int]:
+    def steps_in_memory(self, config: Task, spec: "EnvSpec") -> tuple[int, int]:
         return config.num_envs * min(spec.max_episode_steps, config.budget), self.chunk_steps
 
-    def max_pack(self, config: "RunConfig", spec: "EnvSpec") -> int:
+    def max_pack(self, config: Task, spec: "EnvSpec") -> int:
         return 1  # Episodes end at different times, so runs cannot update in lock step.
 
-    def build(self, config: "RunConfig", seeds: Sequence[int], threads: int) -> "Trainer":
+    def build(self, config: Task, seeds: Sequence[int], threads: int) -> "Trainer":
         from rl_sweeps.agents.reinforce import ReinforceTrainer
 
         return ReinforceTrainer(config, seeds, threads)
@@ -70,11 +70,11 @@ class A2COption(PolicyGradientOption):
     gae_lambda: float = Field(default=1.0, ge=0, le=1)
     """1 gives n-step returns, and less gives generalised advantage estimation."""
 
-    def steps_in_memory(self, config: "RunConfig", spec: "EnvSpec") -> tuple[int, int]:
+    def steps_in_memory(self, config: Task, spec: "EnvSpec") -> tuple[int, int]:
         steps = self.rollout_steps * config.num_envs
         return steps * config.layers.stack(spec), steps
 
-    def build(self, config: "RunConfig", seeds: Sequence[int], threads: int) -> "Trainer":
+    def build(self, config: Task, seeds: Sequence[int], threads: int) -> "Trainer":
         from rl_sweeps.agents.a2c import A2CTrainer
 
         return A2CTrainer(config, seeds, threads)
@@ -88,7 +88,7 @@ class A3COption(A2COption):
     workers: int = Field(default=2, ge=1, le=256)
     """Processes that share the parameters, and split `num_envs` between them."""
 
-    def check(self, config: "RunConfig", spec: "EnvSpec") -> None:
+    def check(self, config: Task, spec: "EnvSpec") -> None:
         super().check(config, spec)
         if config.num_envs % self.workers:
             raise UserError(
@@ -96,13 +96,13 @@ class A3COption(A2COption):
                 "Make num_envs a multiple of algo.workers."
             )
 
-    def max_pack(self, config: "RunConfig", spec: "EnvSpec") -> int:
+    def max_pack(self, config: Task, spec: "EnvSpec") -> int:
         return 1
 
     def processes(self) -> int:
         return self.workers
 
-    def build(self, config: "RunConfig", seeds: Sequence[int], threads: int) -> "Trainer":
+    def build(self, config: Task, seeds: Sequence[int], threads: int) -> "Trainer":
         from rl_sweeps.agents.a3c import A3CTrainer
 
         return A3CTrainer(config.model_copy(update={"device": "cpu"}), seeds, threads)

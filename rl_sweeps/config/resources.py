@@ -5,10 +5,10 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from rl_sweeps.config.buffers import ReplayOption
+from rl_sweeps.config.task import Task
 from rl_sweeps.errors import UserError
 
 if TYPE_CHECKING:
-    from rl_sweeps.config.run import RunConfig
     from rl_sweeps.envs.base import EnvSpec
 
 LEDGER_BYTES = 60  # for each replay slot: links, targets, the ready list and a priority
@@ -20,7 +20,7 @@ def frame_bytes(spec: "EnvSpec") -> int:
     return math.prod(spec.shape) * {"uint8": 1, "float32": 4, "int64": 8}[spec.dtype]
 
 
-def network_bytes(config: "RunConfig", spec: "EnvSpec", sizes: tuple[int, int]) -> int:
+def network_bytes(config: Task, spec: "EnvSpec", sizes: tuple[int, int]) -> int:
     """Stored frames exactly; weights, optimiser and activations as a generous estimate."""
     frames, batch_steps = sizes
     inputs = (spec.states or math.prod(spec.shape)) * config.layers.stack(spec)
@@ -32,7 +32,7 @@ def network_bytes(config: "RunConfig", spec: "EnvSpec", sizes: tuple[int, int]) 
     return frames * (frame_bytes(spec) + LEDGER_BYTES) + 32 * weights + 16 * activations + emulators
 
 
-def check_neural(config: "RunConfig", spec: "EnvSpec") -> None:
+def check_neural(config: Task, spec: "EnvSpec") -> None:
     if config.steps is None:
         raise UserError(f"{config.algo.name} needs a budget: set steps=N.")
     sizes = config.layers.input_scale
@@ -48,7 +48,7 @@ def check_neural(config: "RunConfig", spec: "EnvSpec") -> None:
         )
 
 
-def check_replay(config: "RunConfig", spec: "EnvSpec") -> None:
+def check_replay(config: Task, spec: "EnvSpec") -> None:
     assert isinstance(config.buffer, ReplayOption)
     least = config.num_envs * 2 * (config.layers.history(spec) + config.buffer.n_step + 2)
     if config.buffer.capacity < least:

@@ -3,22 +3,21 @@
 import hashlib
 import json
 import re
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator
 
 # Options are found as subclasses, so these are imported for their definitions alone.
-from rl_sweeps.config import policy_algos, tabular_algos  # noqa: F401
+from rl_sweeps.config import policy_algos, seams, tabular_algos  # noqa: F401
 from rl_sweeps.config.algos import AlgoOption
-from rl_sweeps.config.buffers import BufferOption, ReplayOption
+from rl_sweeps.config.buffers import BufferOption
 from rl_sweeps.config.envs import EnvOption
 from rl_sweeps.config.explorations import ExplorationOption
-from rl_sweeps.config.networks import FeedForwardOption, NetworkOption
+from rl_sweeps.config.networks import NetworkOption
 from rl_sweeps.config.option import Option, Settings
+from rl_sweeps.config.task import Task
+from rl_sweeps.config.wandb import WandbSettings
 from rl_sweeps.labels import env_label, method_name
-
-if TYPE_CHECKING:
-    from rl_sweeps.envs.base import EnvSpec
 
 GROUPS: dict[str, type[Option]] = {
     "env": EnvOption,
@@ -26,23 +25,15 @@ GROUPS: dict[str, type[Option]] = {
     "network": NetworkOption,
     "buffer": BufferOption,
     "exploration": ExplorationOption,
+    "bootstrap": seams.BootstrapOption,
+    "penalty": seams.PenaltyOption,
+    "target_update": seams.TargetUpdateOption,
+    "hook": seams.HookOption,
+    "metric": seams.MetricOption,
 }
 OVERLAYS = ("recipe", "variant", "experiment")
 # Where and how a run is executed or labelled. Changing these continues the same run.
-OPERATIONAL = ("device", "capture", "checkpoint", "wandb", "sweep", *OVERLAYS)
-
-
-class EvalSettings(Settings):
-    episodes: int = Field(default=30, ge=0, le=1_000_000)
-    """Episodes played by the final weights, on separate envs. 0 turns this off."""
-    every_steps: int = Field(default=0, ge=0)
-    """Agent steps between evaluations along the way. 0 turns them off."""
-    periodic_episodes: int = Field(default=10, ge=1, le=1_000_000)
-    """Episodes in each of those."""
-    epsilon: float = Field(default=0.0, ge=0, le=1)
-    """The chance of a random action while evaluating."""
-    video: bool = False
-    """Record one episode of the final policy."""
+OPERATIONAL = ("device", "capture", "checkpoint", "wandb", "stage", "sweep", *OVERLAYS)
 
 
 class LogSettings(Settings):
@@ -53,44 +44,21 @@ class LogSettings(Settings):
 class CheckpointSettings(Settings):
     every_seconds: float = Field(default=600, ge=0)
     """Seconds between saves. 0 saves only when the run is told to stop."""
+    keep_last: bool = True
+    """Keep a finished run's last checkpoint, so that `rl-sweeps resume` can train it on."""
 
 
-class WandbSettings(Settings):
-    mode: Literal["auto", "online", "offline", "disabled"] = "auto"
-    """`auto` is online when you are logged in, and offline otherwise."""
-    project: str = Field(default="rl-sweeps", pattern=r"^[^/\\#?%:]{1,128}$")
-    """The W&B project."""
-    entity: str | None = None
-    """The W&B team or user. null is your default."""
-
-
-class RunConfig(Settings):
-    seed: int = Field(default=0, ge=0, lt=2**63)
-    """Every random stream of a run derives from it."""
-    steps: int | None = Field(default=None, ge=1, le=10**12)
-    """The budget of a neural learner: agent steps, summed over its envs."""
-    episodes: int | None = Field(default=None, ge=1, le=10**12)
-    """The budget of a tabular learner."""
-    num_envs: int = Field(default=1, ge=1, le=4096)
-    """Envs in a run. It never changes the number of updates per step."""
-    device: str = Field(default="auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
-    """`auto`, `cpu`, `cuda` or `cuda:N`."""
-    precision: Literal["auto", "fp32", "bf16"] = "auto"
-    """`auto` is bf16 for image networks on hardware that has it natively."""
-    capture: bool = True
-    """Record acting and updating once, then replay them. Turn it off to use a debugger."""
-
-    env: SerializeAsAny[EnvOption]
+class RunConfig(Task):
     algo: SerializeAsAny[AlgoOption]
-    network: SerializeAsAny[NetworkOption]
-    buffer: SerializeAsAny[BufferOption]
-    exploration: SerializeAsAny[ExplorationOption]
 
-    eval: EvalSettings = EvalSettings()
     log: LogSettings = LogSettings()
     checkpoint: CheckpointSettings = CheckpointSettings()
     wandb: WandbSettings = WandbSettings()
 
+    init_from: str | None = None
+    """A finished run's folder, whose weights this run starts from."""
+
+    stage: Literal["tuning", "final"] = "final"
     sweep: str | None = None
     recipe: str | None = None
     variant: str | None = None
@@ -107,31 +75,6 @@ class RunConfig(Settings):
     def options(self) -> dict[str, Option]:
         return {group: getattr(self, group) for group in GROUPS}
 
-    @property
-    def spec(self) -> "EnvSpec":
-        return self.env.spec
-
-    @property
-    def layers(self) -> FeedForwardOption:
-        """`network`, where a neural learner has made sure that it is no table."""
-        assert isinstance(self.network, FeedForwardOption)
-        return self.network
-
-    @property
-    def budget(self) -> int:
-        """Steps or episodes, whichever the algo counts. A planner has a single task."""
-        return self.steps or self.episodes or 1
-
-    @property
-    def replay_slots(self) -> int:
-        """The observations that replay needs room for: a short run never fills its buffer."""
-        if not isinstance(self.buffer, ReplayOption):
-            return 0
-        if self.steps is None:
-            return self.buffer.capacity
-        # At worst every step ends an episode and stores two observations.
-        return min(self.buffer.capacity, 2 * self.steps + 4096 * self.num_envs)
-
     def identity(self) -> str:
         """A digest that is equal for configs that train alike, whatever their seeds.
 
@@ -139,7 +82,7 @@ class RunConfig(Settings):
         """
         unhashed = {"seed", *OPERATIONAL}
         settings = self.model_dump(mode="json", exclude=unhashed, exclude_defaults=True)
-        for group in GROUPS:
+        for group in GROUPS.keys() & settings.keys():
             del settings[group]["name"]
         return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:10]
 
