@@ -16,6 +16,7 @@ from rl_sweeps.trainer import Policy
 
 MAX_GIF_FRAMES = 1800  # a GIF is assembled in memory; an MP4 streams, and has no limit
 MAX_EPISODES = 1_000_000
+CHANNELS = {1: [0, 0, 0], 3: [0, 1, 2], 4: [0, 1, 2]}  # the red, green and blue among so many
 
 
 def load_policy(folder: RunFolder) -> Policy:
@@ -39,14 +40,30 @@ def _video_writer(path: Path, per_second: int) -> Any:
     return imageio.get_writer(path, fps=per_second, macro_block_size=2)
 
 
+def as_rgb(drawn: np.ndarray) -> np.ndarray:
+    """What an env rendered, as bytes [height, width, 3]."""
+    picture = drawn[-1] if drawn.ndim == 4 and len(drawn) else drawn  # a list of pictures
+    if picture.ndim not in (2, 3) or picture.dtype.kind not in "buif":
+        raise UserError("This env draws no pictures. Give it the render mode 'rgb_array'.")
+    picture = np.atleast_3d(picture)
+    if picture.shape[2] not in CHANNELS:
+        picture = np.moveaxis(picture, 0, 2)
+    is_fraction = picture.dtype.kind in "bf" and picture.max() < 2  # Shading may overshoot 1.
+    levels = picture * 255.0 if is_fraction else picture
+    if picture.shape[2] not in CHANNELS or not (picture.min() > -0.5 and picture.max() < 256):
+        raise UserError(
+            f"This env draws an array of shape {drawn.shape}, from {drawn.min():g} to "
+            f"{drawn.max():g}. Make it [height, width, 3], from 0 to 255 or from 0.0 to 1.0."
+        )
+    colours = levels[..., CHANNELS[picture.shape[2]]]
+    return colours.round().clip(0, 255).astype(np.uint8)
+
+
 def _picture(envs: VectorEnv) -> np.ndarray:
     try:
-        picture = envs.render()
+        return as_rgb(envs.render())
     except NotImplementedError:
-        picture = np.empty(0)
-    if picture.ndim != 3:
-        raise UserError("This env draws no pictures. Give it the render mode 'rgb_array'.")
-    return picture
+        return as_rgb(np.empty(0))
 
 
 def replay(folder: RunFolder, episodes: int, seed: int, video: Path | None = None) -> np.ndarray:
@@ -60,7 +77,7 @@ def replay(folder: RunFolder, episodes: int, seed: int, video: Path | None = Non
     for purpose, count, path in (("first playback", 1, video), ("playback", episodes - 1, None)):
         if count:
             envs = config.env.build(derive_seeds([seed], purpose), render=path is not None)
-            per_second = {"discrete": 4, "image": 25, "vector": 50}[config.spec.observation]
+            per_second = {"discrete": 4, "vector": 50}.get(config.spec.observation, 25)
             returns.append(_play(policy, envs, count, path, per_second))
     return np.concatenate(returns)
 

@@ -72,6 +72,7 @@ class TabularLearner(TableTrainer):
         # The runs' episodes end at different steps, so each has an env to itself.
         env_seeds = [] if world.model else derive_seeds(seeds, "envs")
         self._envs = [world.build_envs(seed[None]) for seed in env_seeds]
+        self._same_source = True
         if world.model and self.legal is not None:
             self.legal[:] = world.legal_in(world.model)
         self._compile()
@@ -174,11 +175,13 @@ class TabularLearner(TableTrainer):
 
     def load_state_dict(self, run: int, state: State) -> None:
         super().load_state_dict(run, state)
-        if self._envs:
+        # Some envs that earlier releases sampled as models are now stepped.
+        self._same_source &= bool(self._envs) == ("envs" in state)
+        if self._envs and self._same_source:
             self._envs[run].load_state_dict(0, state["envs"])
 
     def resumed(self) -> bool:
-        return not any(env.restarted().any() for env in self._envs)
+        return self._same_source and not any(env.restarted().any() for env in self._envs)
 
     def close(self) -> None:
         for env in self._envs:

@@ -5,6 +5,7 @@ from helpers import RECALL, TINY, TINY_ATARI, train_here
 
 import rl_sweeps
 from rl_sweeps.cli import main
+from rl_sweeps.runs.playback import as_rgb
 
 
 @pytest.mark.parametrize(
@@ -21,6 +22,39 @@ def test_evaluate_replays_and_records(overrides, name, height, tmp_path, capsys)
     assert "Mean return over 3 episodes" in capsys.readouterr().out
     frames = imageio.mimread(tmp_path / name, memtest=False)
     assert len(frames) > 3 and frames[0].shape[0] == height
+
+
+PICTURE = np.arange(0, 240, 2, dtype=np.uint8).reshape(5, 8, 3)
+
+
+@pytest.mark.parametrize(
+    "drawn",
+    [
+        PICTURE,
+        PICTURE / 255,
+        PICTURE.astype(np.float32),
+        PICTURE.astype(np.int64),
+        np.moveaxis(PICTURE, 2, 0),
+        np.dstack([PICTURE, np.full((5, 8), 255)]),
+        np.stack([0 * PICTURE, PICTURE]),
+    ],
+)
+def test_every_unambiguous_picture_is_recorded_alike(drawn):
+    assert as_rgb(drawn).dtype == np.uint8 and (as_rgb(drawn) == PICTURE).all()
+
+
+def test_grey_pictures_are_recorded_and_nonsense_is_refused():
+    assert as_rgb(np.array([[True, False]])).tolist() == [[[255] * 3, [0] * 3]]
+    for drawn in (None, "a text map", np.ones((5, 8, 7)), PICTURE * 9.0, PICTURE * np.nan):
+        with pytest.raises(rl_sweeps.UserError, match="This env draws"):
+            as_rgb(np.asarray(drawn))
+
+
+def test_an_env_that_renders_floats_finishes_with_its_video(tmp_path):
+    overrides = "algo=q_learning env=gym env.id=table_envs:OwnLake-v0 episodes=5 eval.episodes=1"
+    (folder,) = train_here(f"{overrides} eval.video=true", tmp_path)
+    assert folder.is_finished()
+    assert imageio.mimread(folder / "episode.gif")[0][0, 0, :3].tolist() == [255, 51, 0]
 
 
 def test_a_loaded_policy_is_the_trained_one(tmp_path):
