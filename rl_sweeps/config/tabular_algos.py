@@ -10,10 +10,10 @@ from pydantic import Field
 from rl_sweeps.config.algos import AlgoOption
 from rl_sweeps.config.buffers import PrioritizedOption
 from rl_sweeps.config.explorations import BoltzmannOption, ScheduledOption
+from rl_sweeps.config.task import Task
 from rl_sweeps.errors import UserError
 
 if TYPE_CHECKING:
-    from rl_sweeps.config.run import RunConfig
     from rl_sweeps.envs.base import EnvSpec
     from rl_sweeps.tabular.planning import Dynamics, Solution
     from rl_sweeps.tabular.replay import Replay
@@ -25,7 +25,7 @@ MAX_TABLE_ENTRIES = 50_000_000
 NEURAL_ONLY = ("steps", "num_envs", "precision", "capture", "device", "eval.epsilon")
 
 
-def _world(config: "RunConfig") -> "World":
+def _world(config: Task) -> "World":
     from rl_sweeps.tabular.world import World
 
     model = config.env.model() if config.spec.has_model else None
@@ -39,22 +39,22 @@ class TableAlgoOption(AlgoOption):
             "table": f"{self.name} keeps its values in a table: choose network=table",
         }
 
-    def check(self, config: "RunConfig", spec: "EnvSpec") -> None:
+    def check(self, config: Task, spec: "EnvSpec") -> None:
         if (entries := (spec.states or 0) * spec.actions) > MAX_TABLE_ENTRIES:
             raise UserError(
                 f"A table for this env would have {entries:,} entries, and the limit "
                 f"is {MAX_TABLE_ENTRIES:,}. Use fewer states."
             )
 
-    def memory_bytes(self, config: "RunConfig", spec: "EnvSpec") -> int:
+    def memory_bytes(self, config: Task, spec: "EnvSpec") -> int:
         episode = 32 * spec.max_episode_steps
         replay = (72 + spec.masked * spec.actions) * config.replay_slots
         return 32 * (spec.states or 0) * spec.actions + replay + episode
 
-    def max_pack(self, config: "RunConfig", spec: "EnvSpec") -> int:
+    def max_pack(self, config: Task, spec: "EnvSpec") -> int:
         return 16 if config.env.packable() else 1
 
-    def load_policy(self, config: "RunConfig", path: Path) -> "Policy":
+    def load_policy(self, config: Task, path: Path) -> "Policy":
         from rl_sweeps.tabular.policy import TablePolicy
 
         return TablePolicy(path)
@@ -62,7 +62,7 @@ class TableAlgoOption(AlgoOption):
 
 class PlannerOption(TableAlgoOption):
     FAMILY = "planning"
-    UNUSED = (*NEURAL_ONLY, "episodes", "eval.every_steps", "log.rows")
+    UNUSED = (*NEURAL_ONLY, "episodes", "schedule_steps", "eval.every_steps", "log.rows")
 
     max_iterations: int = Field(default=1_000_000, ge=1)
     """Planning that has not converged by then stops with a message."""
@@ -71,7 +71,7 @@ class PlannerOption(TableAlgoOption):
         reason = f"{self.name} plans over the env's model, and this env publishes none"
         return super().needs() | {"model": f"{reason}: choose a learner, such as q_learning"}
 
-    def build(self, config: "RunConfig", seeds: Sequence[int], threads: int) -> "Trainer":
+    def build(self, config: Task, seeds: Sequence[int], threads: int) -> "Trainer":
         from rl_sweeps.tabular.planner import Planner
 
         world = _world(config)
@@ -117,16 +117,16 @@ class TabularLearnerOption(TableAlgoOption):
             "compiled buffer": "a table replays through buffer=uniform or buffer=per only",
         }
 
-    def check(self, config: "RunConfig", spec: "EnvSpec") -> None:
+    def check(self, config: Task, spec: "EnvSpec") -> None:
         super().check(config, spec)
         if config.episodes is None:
             raise UserError(f"{self.name} needs a budget: set episodes=N.")
 
-    def build(self, config: "RunConfig", seeds: Sequence[int], threads: int) -> "Trainer":
+    def build(self, config: Task, seeds: Sequence[int], threads: int) -> "Trainer":
         from rl_sweeps.tabular.learner import TabularLearner
         from rl_sweeps.tabular.rules import Rules
 
-        exploration, buffer, episodes = config.exploration, config.buffer, config.budget
+        exploration, buffer, episodes = config.exploration, config.buffer, config.horizon
         assert isinstance(exploration, ScheduledOption)
         span = float(exploration.decay_span(episodes))
         rules = Rules(
@@ -141,7 +141,7 @@ class TabularLearnerOption(TableAlgoOption):
             beta = buffer.beta, 1.0, float(episodes), False
             rules = rules._replace(beta=beta, priority_alpha=buffer.alpha, priority_eps=buffer.eps)
         replays = [self.build_replay(config) for _ in seeds]
-        return TabularLearner(_world(config), seeds, episodes, rules, replays)
+        return TabularLearner(_world(config), seeds, config.budget, rules, replays)
 
     @abstractmethod
     def method(self) -> int:
@@ -152,7 +152,7 @@ class TabularLearnerOption(TableAlgoOption):
 
         return ALWAYS_ONE
 
-    def build_replay(self, config: "RunConfig") -> "Replay | None":
+    def build_replay(self, config: Task) -> "Replay | None":
         return None
 
 
@@ -178,6 +178,9 @@ class TemporalDifferenceOption(TabularLearnerOption):
 
     def provides(self) -> set[str]:
         return super().provides() | {"n-step targets"}
+
+    def follows_budget(self) -> bool:
+        return self.lr != self.final_lr
 
     def step_sizes(self, episodes: int) -> "Schedule":
         return self.lr, self.final_lr, float(episodes), self.lr_schedule == "exponential"
@@ -206,7 +209,7 @@ class QLearningOption(TemporalDifferenceOption):
 
         return Q_LEARNING
 
-    def build_replay(self, config: "RunConfig") -> "Replay | None":
+    def build_replay(self, config: Task) -> "Replay | None":
         from rl_sweeps.tabular.replay import empty_replay
 
         if not config.replay_slots:

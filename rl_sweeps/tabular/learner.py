@@ -140,6 +140,15 @@ class TabularLearner(TableTrainer):
     def action_values(self, run: int) -> np.ndarray:
         return self.values[run]
 
+    def policy_arrays(self, run: int) -> dict[str, np.ndarray]:
+        masks = {} if self.legal is None else {"legal": self.legal[run]}
+        return super().policy_arrays(run) | masks
+
+    def start_from(self, arrays: dict[str, np.ndarray]) -> list[str]:
+        if self.legal is not None:
+            self._fill(arrays, legal=self.legal)
+        return self._fill(arrays, action_values=self.values)
+
     def env_steps(self) -> list[int]:
         return self.totals[:, STEPS].astype(int).tolist()
 

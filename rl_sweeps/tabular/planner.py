@@ -46,6 +46,9 @@ class Planner(TableTrainer):
     def state_values(self, run: int) -> np.ndarray:
         return self.values[run]
 
+    def start_from(self, arrays: dict[str, np.ndarray]) -> list[str]:
+        return self._fill(arrays, policy=self.actions, state_values=self.values)
+
     def env_steps(self) -> list[int]:
         return [0] * len(self._seeds)
 

@@ -116,6 +116,21 @@ def test_a_state_outside_the_table_never_reaches_a_kernel(state):
         replace(world, model=world.model._replace(start=np.ones(17) / 17))
 
 
+@pytest.mark.parametrize("algo", ["q_learning", "value_iteration"])
+def test_a_table_starts_from_a_saved_one_of_its_size(algo):
+    saved, fresh = trained("algo=value_iteration"), trainer(f"algo={algo}", [3, 4])
+    assert fresh.start_from(saved.policy_arrays(0)) == []
+    assert fresh.summary(1)["exact_return"] == saved.summary(0)["exact_return"] > 0.8
+    assert trainer(f"algo={algo} env=frozen_lake_8x8").start_from(saved.policy_arrays(0))
+
+
+def test_schedules_can_keep_to_a_shorter_budget():
+    short = trained("algo=q_learning buffer=per episodes=300")
+    longer = trainer("algo=q_learning buffer=per episodes=900 schedule_steps=300")
+    longer.advance(300)
+    assert digest(longer) == digest(short) and short.values.any()
+
+
 def test_blackjack_is_learned_through_gymnasium():
     learner = trained("env=blackjack algo=monte_carlo episodes=6000")
     assert learner.summary(0)["exact_return"] is None
