@@ -1,11 +1,35 @@
-"""The cores, memory and GPUs that this process may use."""
+"""The cores, memory and GPUs that this process may use. Asking never starts CUDA here."""
 
 import os
-import shutil
-from dataclasses import dataclass
+import subprocess
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
+
+CGROUPS = Path("/sys/fs/cgroup")
+OWN_CGROUPS = Path("/proc/self/cgroup")
+DRIVERS = (Path("/dev/nvidiactl"), Path("/dev/kfd"))
+ASK_DRIVER = (
+    "nvidia-smi",
+    "--query-gpu=index,uuid,memory.total,compute_mode,mig.mode.current,name",
+    "--format=csv,noheader,nounits",
+)
+ASK_TORCH = """
+import torch
+for index in range(torch.cuda.device_count()):
+    gpu = torch.cuda.get_device_properties(index)
+    print(gpu.total_memory, gpu.name)
+"""
+
+
+class Gpu(NamedTuple):
+    memory: int
+    model: str
+    exclusive: bool = False
 
 
 @dataclass(frozen=True)
@@ -13,38 +37,79 @@ class Machine:
     cores: int
     memory: int
     gpus: dict[str, int]  # each one's name in CUDA_VISIBLE_DEVICES, and its memory
+    models: dict[str, str] = field(default_factory=dict)
+    exclusive: frozenset[str] = frozenset()  # those that take one process at a time
 
     @classmethod
     def here(cls, *, wants_gpus: bool, cores: int | None = None) -> "Machine":
         allowed = (
             len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         )
-        memory = psutil.virtual_memory().total
-        if quota := _container_limit("cpu.max"):
-            allowed = min(allowed or 1, max(1, quota[0] // quota[1]))
-        if limit := _container_limit("memory.max"):
-            memory = min(memory, limit[0])
-        return cls(cores or allowed or 1, memory, _gpus() if wants_gpus else {})
+        quotas = [
+            *_limits("", "cpu.max"),
+            *_limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us"),
+        ]
+        allowed = min([allowed or 1, *(max(1, quota // period) for quota, period in quotas)])
+        sizes = [*_limits("", "memory.max"), *_limits("memory", "memory.limit_in_bytes")]
+        memory = min([psutil.virtual_memory().total, *(size for (size,) in sizes)])
+        gpus = _gpus() if wants_gpus else {}
+        return cls(
+            cores or allowed,
+            memory,
+            {name: gpu.memory for name, gpu in gpus.items()},
+            {name: gpu.model for name, gpu in gpus.items()},
+            frozenset(name for name, gpu in gpus.items() if gpu.exclusive),
+        )
 
 
-def _container_limit(name: str) -> list[int]:
-    path = Path("/sys/fs/cgroup") / name
-    words = path.read_text().split() if path.exists() else ["max"]
-    return [] if words[0] == "max" else [int(word) for word in words]
+def _limits(controller: str, *files: str) -> Iterator[list[int]]:
+    """The numbers in these files, for this process's cgroup and each one that encloses it.
+
+    Version 1 has a tree for each controller. Version 2 has one tree, whose controller is "".
+    """
+    for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else []:
+        _, controllers, own = line.split(":", 2)
+        if controller in controllers.split(","):
+            for group in (inner := Path(own.lstrip("/")), *inner.parents):
+                paths = [CGROUPS / controller / group / name for name in files]
+                words = [w for p in paths if os.access(p, os.R_OK) for w in p.read_text().split()]
+                if words and words[0].isdigit():  # "max" and -1 mean no limit
+                    yield [int(word) for word in words]
 
 
-def _gpus() -> dict[str, int]:
-    # Importing torch takes seconds, which a machine with no GPU driver can save.
-    if not (
-        shutil.which("nvidia-smi") or Path("/dev/nvidiactl").exists() or Path("/dev/kfd").exists()
-    ):
-        return {}
-    import torch
+def _lines(*command: str) -> list[str]:
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120)
+    except (OSError, subprocess.SubprocessError):
+        return []
+    return done.stdout.splitlines()
 
-    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+def _gpus() -> dict[str, Gpu]:
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    names = visible.split(",") if visible else [str(index) for index in range(count)]
-    return {names[i]: torch.cuda.get_device_properties(i).total_memory for i in range(count)}
+    if visible == "":
+        return {}
+    names = [name.strip() for name in visible.split(",")] if visible else None
+    rows = [row for line in _lines(*ASK_DRIVER) if len(row := line.split(", ", 5)) == 6]
+    if not rows or any(mig == "Enabled" or not size.isdigit() for _, _, size, _, mig, _ in rows):
+        return _gpus_of_torch(names) if rows or any(path.exists() for path in DRIVERS) else {}
+    gpus = {}
+    for name in names or [row[0] for row in rows]:
+        named = [row for row in rows if name == row[0] or (name and row[1].startswith(name))]
+        if not named:
+            break  # As CUDA does, at a name such as -1.
+        _, _, mebibytes, mode, _, model = named[0]
+        gpus[name] = Gpu(int(mebibytes) * 2**20, model, mode.startswith("Exclusive"))
+    return gpus
+
+
+def _gpus_of_torch(names: list[str] | None) -> dict[str, Gpu]:
+    """For what nvidia-smi cannot size: MIG slices, shared memory and AMD's cards."""
+    rows = [line.split(" ", 1) for line in _lines(sys.executable, "-c", ASK_TORCH)]
+    return {
+        names[index] if names else str(index): Gpu(int(memory), model)
+        for index, (memory, model) in enumerate(rows)
+    }
 
 
 def gigabytes(size: float) -> str:

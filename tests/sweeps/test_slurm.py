@@ -1,144 +1,126 @@
-"""Against a real SLURM, which has no working sacct."""
+"""Against a real SLURM, set up as tests/support/slurm_cluster.sh describes."""
 
 import contextlib
-import json
-import os
-import shutil
-import subprocess
-import tempfile
+import shlex
+import sys
+from pathlib import Path
 
 import psutil
 import pytest
-from helpers import (
-    ROOT,
-    SMALL_STUDY,
-    TINY,
-    cli,
-    outcomes,
-    rows_written,
-    start,
-    train_here,
-    wait_for,
+from helpers import TINY, cli, outcomes, rows_written, start, train_here, wait_for
+from slurm_cluster import (
+    jobs_of,
+    logged_in,
+    running_cluster,
+    shown,
+    slurm,
+    wait_until_idle,
+    write_program,
 )
 
+import rl_sweeps.sweeps.slurm
 from rl_sweeps.cli import main
 from rl_sweeps.runs.folder import find_runs
 
-SCRIPT = ["bash", str(ROOT / "tests/support/slurm_cluster.sh")]
-ON_SLURM = "run -m hydra/launcher=slurm"
+ON_SLURM = "run -m hydra/launcher=slurm sweep=s report=false"
+SWEEP = Path("outputs/s")
+QUICK = "algo=monte_carlo episodes=50 eval.episodes=0"
+ENDLESS = "algo=monte_carlo env=gym env.id=node_envs:Idle-v0 episodes=1e5 log.rows=1e5"
 pytestmark = pytest.mark.slurm
 
 
 @pytest.fixture(scope="module")
-def cluster():
-    if (
-        not all(map(shutil.which, ("slurmctld", "slurmd", "munged", "sbatch", "ip")))
-        or os.geteuid()
-    ):
-        pytest.skip("needs root, and slurmctld, slurmd, slurm-client, munge and iproute2")
-    with tempfile.TemporaryDirectory(dir="/tmp") as home:
-        subprocess.run([*SCRIPT, "up", home], check=True)
-        yield [*SCRIPT, "exec", home]
-        subprocess.run([*SCRIPT, "down", home], check=True)
+def commands():
+    with running_cluster() as found:
+        yield found
 
 
-def ask(cluster, *words):
-    return subprocess.run([*cluster, *words], capture_output=True, text=True, check=True).stdout
+@pytest.fixture
+def interpose(commands, tmp_path):
+    with logged_in(commands, tmp_path) as found:
+        yield found
 
 
-def test_a_sweep_survives_everything(cluster, tmp_path):
-    overrides = f"{TINY} variant=combined steps=120000 seed=0,1 eval.episodes=3"
-    words = f"{ON_SLURM} {overrides} checkpoint.every_seconds=1 sweep=s report=false"
-    sweep = tmp_path / "outputs/s"
+@pytest.fixture
+def rl(interpose, capsys, monkeypatch):
+    """Runs a command in this process, with keywords for hydra.launcher, and returns its output."""
+    monkeypatch.setattr(sys, "path", [*sys.path])
 
-    def make_progress():
-        target = rows_written(sweep) + 30
-        wait_for(lambda: rows_written(sweep) > target)
-        (job,) = set(json.loads((sweep / "jobs.json").read_text()).values())
-        return job
+    def run(words, code=0, **fields):
+        overrides = [f"hydra.launcher.{name}={value}" for name, value in fields.items()]
+        returned = main([*shlex.split(words), *overrides])
+        output = "".join(capsys.readouterr())
+        assert returned == code, output
+        return output
 
-    def wait_for_save():
-        wait_for(
-            lambda: all((f.result() or {}).get("status") == "interrupted" for f in find_runs(sweep))
-        )
-
-    launcher = start(words, tmp_path, cluster)
-    first = make_progress()
-    launcher.kill()
-    launcher.wait()
-    ask(cluster, "scancel", "--signal=USR2", first)  # the warning before the time limit
-    wait_for_save()
-    assert (
-        "2 runs already have a job"
-        in cli(f"{words} hydra.launcher.detach=true", tmp_path, cluster).stdout
-    )
-
-    launcher = start(words, tmp_path, cluster)
-    ask(cluster, "scontrol", "requeue", make_progress())
-    wait_for_save()
-    assert make_progress() == first
-    job = ask(cluster, "squeue", "-h", "-o", "%A").strip()
-    pids = [
-        int(line.split()[0]) for line in ask(cluster, "scontrol", "listpids", job).splitlines()[1:]
-    ]
-    for process in [psutil.Process(pid) for pid in pids if pid > 0][::-1]:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            if process.name().startswith("python"):
-                process.kill()
-    assert launcher.wait(120) == 1
-    assert "Run the same command again" in launcher.stdout.read()
-
-    done = cli(words, tmp_path, cluster)
-    assert done.returncode == 0, done.stdout + done.stderr
-    train_here(overrides, tmp_path / "undisturbed")
-    assert outcomes(sweep) == outcomes(tmp_path / "undisturbed")
-    assert (find_runs(sweep)[0] / "run.log").read_text().count("resumed from") == 3
+    return run
 
 
-def test_large_sweeps_are_split_and_may_be_followed_and_cancelled(cluster, tmp_path):
-    words = [
-        *f"{ON_SLURM} algo=monte_carlo episodes=1e9 algo.gamma=0.1,0.2,0.3,0.4".split(),
-        "sweep='a b; $(touch oops)'",
-        "hydra.launcher.setup=['echo set up']",
-        *(
-            f"hydra.launcher.{field}"
-            for field in ("detach=true", "array_parallelism=1", "partition=main")
+def state_of(folder):
+    return (folder.result() or {}).get("status")
+
+
+def resumptions():
+    return (find_runs(SWEEP)[0] / "run.log").read_text().count("resumed from")
+
+
+def make_progress(rows=3):
+    target = rows_written(SWEEP) + rows
+    wait_for(lambda: rows_written(SWEEP) > target, pause=0.1)
+    (job,) = jobs_of(SWEEP)
+    return job
+
+
+def assert_requeued(job):
+    wait_for(lambda: shown(job)["JobState"] not in ("RUNNING", "COMPLETING"), pause=0.2)
+    assert shown(job)["JobState"] == "PENDING"
+
+
+# What a job asks for. The partition `closed` starts nothing.
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({}, {"MinMemoryNode": "4G", "TresPerNode": "gres:gpu:1", "Requeue": "1"}),
+        ({"additional_parameters": "{mem-per-cpu:2G}"}, {"MinMemoryCPU": "2G", "CPUs/Task": "2"}),
+        (
+            {"mem_per_gpu": "5G", "cpus_per_gpu": 3},
+            {"MemPerTres": "gres:gpu:5120", "CPUs/Task": "3"},
         ),
-    ]
-    done = cli(words, tmp_path, cluster, WANDB_API_KEY="not-for-scripts")
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert len(done.stdout.split("job ids: ")[1].splitlines()[0].split(", ")) == 2
-    wait_for(lambda: list(tmp_path.glob("outputs/*/*/metrics.jsonl")))
-    status = cli("status outputs", tmp_path, cluster).stdout
-    assert "1 running" in status and "3 queued" in status
-    assert "Stopped" in cli("cancel outputs", tmp_path, cluster).stdout
-    wait_for(lambda: not ask(cluster, "squeue", "-h"))
-    assert "1 interrupted" in cli("status outputs", tmp_path, cluster).stdout
-    assert list(tmp_path.glob("outputs/*/*/checkpoints/*.zst")) and not list(tmp_path.rglob("oops"))
-    assert any("set up" in log.read_text() for log in tmp_path.glob("outputs/*/slurm/*.out"))
-    assert not any(
-        "not-for" in script.read_text() for script in tmp_path.glob("outputs/*/slurm/*.sh")
-    )
+        ({"additional_parameters": "{mem:false,exclusive:false}"}, {"MinMemoryNode": "0"}),
+        (
+            {"additional_parameters": "{gres:tmpdisk:10}"},
+            {"TresPerNode": "gres:gpu:1,gres:tmpdisk:10"},
+        ),
+        ({"gres": "'tmpdisk:10,gpu:toy:2'"}, {"TresPerNode": "gres:tmpdisk:10,gres:gpu:toy:2"}),
+        ({"gpus_per_task": 1}, {"TresPerTask": "gres:gpu:1", "TresPerNode": None}),
+        ({"additional_parameters": "{requeue:false}"}, {"Requeue": "0"}),
+        (
+            {"additional_parameters": "{cpus-per-task:4,time:7}"},
+            {"CPUs/Task": "4", "TimeLimit": "00:07:00"},
+        ),
+    ],
+)
+def test_requests_reach_slurm(rl, fields, expected):
+    rl(f"{ON_SLURM} device=cuda", partition="closed", detach=True, **fields)
+    found = shown(*jobs_of(SWEEP))
+    assert {key: found.get(key) for key in expected} == expected
 
 
-@pytest.mark.slow
-def test_the_users_own_parts_share_a_gpu_job_and_reach_the_report(cluster, tmp_path):
-    parts = "env=corridor network=normed algo=absolute_dqn buffer=newest_too"
-    parts += " exploration=count_bonus,noisy"
-    gpu = "hydra.launcher.gpus_per_node=1 hydra.launcher.runs_per_gpu=2"
-    done = cli(
-        f"{ON_SLURM} hydra.searchpath=[pkg://my_lab.conf] {parts} {TINY} {gpu}", tmp_path, cluster
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    (sweep,) = (tmp_path / "outputs").iterdir()
-    assert len(set(json.loads((sweep / "jobs.json").read_text()).values())) == 1
-    assert "--gpus-per-node=1" in next(sweep.glob("slurm/*.sh")).read_text()
-    assert "absolute_dqn+normed+newest_too+count_bonus" in (sweep / "report/index.html").read_text()
-
-
-def test_a_refusal_by_sbatch_is_passed_on(cluster, tmp_path):
-    done = cli(f"{ON_SLURM} algo=sarsa hydra.launcher.partition=nowhere", tmp_path, cluster)
-    assert done.returncode == 2 and "partition" in done.stderr and "Traceback" not in done.stderr
+@pytest.mark.parametrize(
+    ("fields", "said"),
+    [
+        ({"partition": "nowhere"}, "invalid partition"),
+        ({"mem_gb": 8, "mem_per_cpu": "1G"}, "SLURM takes only one"),
+        ({"gpus_per_node": 0}, "asks for none"),
+        ({"nodes": 2}, "nodes=2 is not valid"),
+        ({"additional_parameters": "{signal:USR1@60}"}, "signal_delay_s"),
+    ],
+)
+def test_requests_that_cannot_work_are_refused(rl, fields, said):
+    assert said in rl(f"{ON_SLURM} device=cuda", 2, **fields)
+    assert not slurm("squeue", "--all", "--noheader")
 
 
 def test_without_slurm_the_launch_says_so(tmp_path, monkeypatch, capsys):
@@ -148,10 +130,159 @@ def test_without_slurm_the_launch_says_so(tmp_path, monkeypatch, capsys):
     assert not list(tmp_path.iterdir())
 
 
+def test_the_shell_neither_redirects_jobs_nor_hides_them(rl, monkeypatch):
+    words = f"{ON_SLURM} {QUICK} algo.gamma=0.1,0.2,0.3,0.4"
+    with monkeypatch.context() as shell:
+        for name, value in {
+            "SBATCH_PARTITION": "main",
+            "SBATCH_JOB_NAME": "other",
+            "SBATCH_TIMELIMIT": "3",
+            "SBATCH_ACCOUNT": "lab",
+            "SQUEUE_STATES": "RUNNING",
+            "SQUEUE_PARTITION": "main",
+            "SCANCEL_STATE": "RUNNING",
+        }.items():
+            shell.setenv(name, value)
+        rl(words, partition="closed", detach=True, array_parallelism=2)
+        jobs = jobs_of(SWEEP)
+        slurm("scontrol", "update", f"JobId={jobs[-1]}", "JobName=renamed")
+        found = shown(jobs[0])
+        assert (found["Partition"], found["JobName"]) == ("closed", "s")
+        assert (found["TimeLimit"], found["Account"]) == ("04:00:00", "lab")
+        assert found["ArrayTaskThrottle"] == "2" and "afterany" in shown(jobs[-1])["Dependency"]
+        assert "4 runs already have a job" in rl(words, partition="closed", detach=True)
+        assert jobs_of(SWEEP) == jobs
+        assert "4 queued" in rl("status outputs")
+        assert "Stopped" in rl("cancel outputs")
+    assert not slurm("squeue", "--all", "--noheader")
+
+
+def test_a_stranger_with_the_same_job_id_is_left_alone(rl):
+    rl(f"{ON_SLURM} {QUICK}", partition="closed", detach=True)
+    rl("cancel outputs")
+    stranger = slurm("sbatch", "--parsable", "-p", "closed", "-J", "s", "--wrap=true").strip()
+    record = SWEEP / "jobs.json"
+    record.write_text(record.read_text().replace(f'"{jobs_of(SWEEP)[0]}"', f'"{stranger}"'))
+    assert "Nothing" in rl("cancel outputs")
+    assert shown(stranger)["JobState"] == "PENDING"
+
+
+def test_jobs_beyond_the_submit_limit_go_in_as_room_appears(rl):
+    words = f"{ON_SLURM} {QUICK} algo.gamma=0.1,0.2,0.3,0.4"
+    output = rl(words, partition="limited", detach=True, setup="['touch ran-$SLURM_JOB_ID', exit]")
+    assert "as room appears" in output and "refused" not in output
+    wait_until_idle()
+    assert len(jobs_of(SWEEP)) == len(list(Path().glob("ran-*"))) == 4
+
+
+def test_a_refusal_midway_says_what_is_queued(rl, interpose):
+    interpose(
+        "sbatch", "[ -e once ] && { echo QOSMaxWallDurationPerJobLimit >&2; exit 1; }; touch once"
+    )
+    output = rl(f"{ON_SLURM} {QUICK} algo.gamma=0.1,0.2,0.3,0.4", 2, partition="closed")
+    assert "refused 1 job after taking 3, which go on" in output
+
+
+def test_a_limit_of_no_jobs_at_all_is_not_waited_for(rl, interpose):
+    interpose("sbatch", "echo AssocMaxSubmitJobLimit >&2; exit 1")
+    assert "AssocMaxSubmitJobLimit" in rl(f"{ON_SLURM} {QUICK}", 2)
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("module load cuda", "setup failed: module load cuda"),
+        ("echo no licence; exit 3", "no licence"),
+    ],
+)
+def test_a_failed_setup_line_is_shown(rl, line, said):
+    assert said in rl(f"{ON_SLURM} {QUICK}", 1, setup=f"['[ -e absent ] && echo', '{line}']")
+
+
+def test_a_job_that_was_given_a_gpu_does_not_train_without_it(rl, tmp_path):
+    write_program(tmp_path / "bin/nvidia-smi", "exit 9")
+    output = rl(f"{ON_SLURM} {TINY}", 1, gpus_per_node=1)
+    assert "A GPU was asked for" in output and not rows_written(SWEEP)
+
+
+# Jobs that train.
+
+
+@pytest.mark.parametrize("partition", ["main", pytest.param("whole", marks=pytest.mark.slow)])
+def test_a_job_runs_once_from_inside_an_allocation_and_outlasts_a_silent_controller(
+    rl, interpose, monkeypatch, partition
+):
+    monkeypatch.setattr(rl_sweeps.sweeps.slurm, "RETRY_SECONDS", ())
+    interpose(
+        "squeue", "echo >> asked; [ $(wc -l < asked) -gt 2 ] || { echo timed out >&2; exit 1; }"
+    )
+    with monkeypatch.context() as shell:
+        shell.setenv("SLURM_CPU_BIND", "quiet,mask_cpu:0xF000")
+        shell.setenv("SLURM_MEM_PER_CPU", "100")
+        shell.setenv("CUDA_VISIBLE_DEVICES", "0")
+        shell.setenv("WANDB_API_KEY", "not-for-scripts")
+        output = rl(
+            f"{ON_SLURM} {QUICK} env=gym env.id=node_envs:NoGpus-v0 report=true"
+            " \"sweep='a b; $(touch oops)'\"",
+            partition=partition,
+        )
+    assert output.count("timed out") == 1 and "Report: " in output
+    (log,) = Path().glob("outputs/*/slurm/*_log.out")
+    assert log.read_text().count("Starting with") == 1 and not Path("oops").exists()
+    assert "not-for" not in next(log.parent.glob("*_submission.sh")).read_text()
+
+
 @pytest.mark.slow
-def test_an_atari_study_runs_on_the_cluster(cluster, tmp_path):
-    resources = "hydra.launcher.cpus_per_task=1 hydra.launcher.runs_per_gpu=3"
-    words = f"{ON_SLURM} experiment=space_invaders_ladder {SMALL_STUDY} {resources}"
-    done = cli(words, tmp_path, cluster)
+def test_a_preempted_job_returns_and_a_cancelled_one_does_not(rl):
+    rl(f"{ON_SLURM} {ENDLESS}", detach=True)
+    job = make_progress()
+    slurm("sbatch", "-p", "urgent", "--exclusive", "--wrap=true")
+    assert_requeued(job)
+    make_progress()
+    assert resumptions() == 1
+    assert "Stopped" in rl("cancel outputs")
+    wait_until_idle()
+    assert shown(job)["JobState"] == "CANCELLED" and "1 interrupted" in rl("status outputs")
+
+
+@pytest.mark.slow
+def test_a_job_returns_after_each_time_limit_until_it_may_not(rl):
+    """SLURM looks at its clocks twice a minute, and here finds the warning due each time."""
+    rl(f"{ON_SLURM} {ENDLESS}", detach=True, timeout_min=3, signal_delay_s=179, max_num_timeout=2)
+    (job,) = jobs_of(SWEEP)
+    wait_until_idle()
+    assert shown(job)["Restarts"] == "2" and resumptions() >= 1
+    assert "timed-out too many times" in (SWEEP / f"slurm/{job}_0_log.out").read_text()
+
+
+@pytest.mark.slow
+def test_a_sweep_survives_everything(interpose, tmp_path):
+    overrides = f"{TINY} variant=combined steps=120000 seed=0,1 eval.episodes=3"
+    words = f"{ON_SLURM} {overrides} checkpoint.every_seconds=1"
+
+    def wait_for_save():
+        wait_for(lambda: all(state_of(folder) == "interrupted" for folder in find_runs(SWEEP)))
+
+    launcher = start(words, tmp_path)
+    first = make_progress(30)
+    launcher.kill()
+    launcher.wait()
+    slurm("scancel", "--signal=USR2", first)  # the warning before the time limit
+    wait_for_save()
+    launcher = start(words, tmp_path)
+    slurm("scontrol", "requeue", make_progress(30))
+    wait_for_save()
+    assert make_progress(30) == first
+    listing = slurm("scontrol", "listpids", first).splitlines()[1:]
+    for pid in [int(line.split()[0]) for line in listing][::-1]:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if pid > 0 and psutil.Process(pid).name().startswith("python"):
+                psutil.Process(pid).kill()
+    assert launcher.wait(120) == 1
+    assert "Run the same command again" in launcher.stdout.read()
+
+    done = cli(words, tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert len(outcomes(tmp_path / "outputs")) == 5 and "Report: " in done.stdout
+    train_here(overrides, tmp_path / "undisturbed")
+    assert outcomes(SWEEP) == outcomes(tmp_path / "undisturbed")
+    assert resumptions() == 3
