@@ -1,45 +1,22 @@
 """A run as W&B sees it. The wandb package is imported only when a run is really opened."""
 
 import json
-import netrc
-import os
 import shutil
 import uuid
-import zlib
-from contextlib import suppress
 from typing import Any
-from urllib.parse import urlparse
 
-from rl_sweeps.errors import UserError
-from rl_sweeps.labels import choices, env_label, method_name
 from rl_sweeps.runs.folder import METRICS, POLICY_PICTURE, VIDEO, RunFolder, atomic_file
+from rl_sweeps.tracking.account import Account, ask, declared_mode, require_login  # noqa: F401
+from rl_sweeps.tracking.naming import SECTION_OF, X_AXIS, as_logged, description
 
 CONNECT_SECONDS = 30
 UNSENT = "wandb-unsent.txt"
 BULKY_RESULTS = ("policy", "eval_returns", "versions", "warnings", "format_version")
-
-
-def is_logged_in() -> bool:
-    """Found as wandb finds it, but with no prompt. The key itself is never read out of place."""
-    if os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE"):
-        return True
-    server = urlparse(os.environ.get("WANDB_BASE_URL", "https://api.wandb.ai")).netloc
-    with suppress(OSError, netrc.NetrcParseError):
-        return server in netrc.netrc(os.environ.get("NETRC")).hosts
-    return False
-
-
-def require_login() -> None:
-    if not is_logged_in():
-        raise UserError("You are not logged in to W&B. Run `wandb login`, or set WANDB_API_KEY.")
+DELETED = "previously created and deleted"  # in W&B's refusal of an id
 
 
 def resolve_mode(mode: str) -> str:
-    if mode != "auto":
-        return mode
-    if os.environ.get("WANDB_MODE") in ("offline", "disabled"):
-        return os.environ["WANDB_MODE"]
-    return "online" if is_logged_in() else "offline"
+    return "disabled" if declared_mode(mode) == "disabled" else ask().resolve(mode)
 
 
 def _run_id(folder: RunFolder) -> str:
@@ -52,45 +29,58 @@ def _run_id(folder: RunFolder) -> str:
     return path.read_text()
 
 
+def _open(folder: RunFolder, mode: Any, account: Account) -> Any:
+    import wandb
+
+    about = description(folder)
+    chosen = about["config"]["wandb"]
+    return wandb.init(
+        id=_run_id(folder),
+        resume="allow" if mode == "online" else None,
+        reinit="create_new",
+        mode=mode,
+        dir=folder.path,
+        project=chosen["project"] or account.project,
+        entity=chosen["entity"],
+        settings=wandb.Settings(
+            silent=True,
+            console="off",
+            init_timeout=CONNECT_SECONDS,
+            # By default even the refusal of a deleted run's id is retried until that timeout.
+            x_graphql_retry_max=2,
+            # The run folder has the versions and the hardware, and these slow every start.
+            x_disable_meta=True,
+            x_disable_stats=True,
+            x_disable_machine_info=True,
+            x_save_requirements=False,
+            disable_git=True,
+            save_code=False,
+        ),
+        **about,
+    )
+
+
 class WandbRun:
     """Row n of `metrics.jsonl` is W&B's step n, so what the server lacks is always a tail."""
 
-    def __init__(self, folder: RunFolder, mode: Any) -> None:
-        import wandb
+    def __init__(self, folder: RunFolder, mode: str, account: Account) -> None:
+        from wandb.errors import Error as WandbError
 
         self._folder, self._rows_read, self._bytes_read = folder, 0, 0
-        settings, run_id = folder.settings(), _run_id(folder)
+        self.was_deleted = False
         if mode == "offline":  # W&B cannot append offline, so an earlier attempt is replaced whole.
             for earlier in (folder / "wandb").glob("offline-run-*"):
                 shutil.rmtree(earlier)
-        stem = folder.path.resolve().name.rpartition("-seed")[0]
-        sweep = settings["sweep"] or ""
-        names = {"method": method_name(settings), "env_name": env_label(settings)}
-        self._run = wandb.init(
-            id=run_id,
-            resume="allow" if mode == "online" else None,
-            reinit="create_new",
-            mode=mode,
-            dir=folder.path,
-            project=settings["wandb"]["project"],
-            entity=settings["wandb"]["entity"],
-            name=f"{names['env_name']} {names['method']} seed {settings['seed']}",
-            group=f"{stem}-{zlib.crc32(sweep.encode()) % 16**4:04x}",
-            config=settings | names | choices(settings),
-            settings=wandb.Settings(
-                silent=True,
-                console="off",
-                init_timeout=CONNECT_SECONDS,
-                # The run folder has the versions and the hardware, and these slow every start.
-                x_disable_meta=True,
-                x_disable_stats=True,
-                x_disable_machine_info=True,
-                x_save_requirements=False,
-                disable_git=True,
-                save_code=False,
-            ),
-        )
-        self._run.define_metric("*", step_metric="env_steps")
+        try:
+            self._run = _open(folder, mode, account)
+        except WandbError as error:
+            if DELETED not in str(error):
+                raise
+            (folder / "wandb" / "id").unlink()
+            self._run, self.was_deleted = _open(folder, mode, account), True
+        self._run.define_metric("*", step_metric=X_AXIS)
+        for metric in SECTION_OF:  # Each is plotted in its section.
+            self._run.define_metric(metric, step_metric=X_AXIS, hidden=True)
         self._rows_on_server = self._run.step if self._run.resumed else 0
 
     def send_new_rows(self) -> None:
@@ -99,7 +89,7 @@ class WandbRun:
             for line in metrics:
                 if not line.endswith(b"\n"):  # It is being written, or was torn by a kill.
                     break
-                self._log({k: v for k, v in json.loads(line).items() if v is not None})
+                self._log(as_logged(json.loads(line)))
                 self._bytes_read += len(line)
 
     def _log(self, row: dict[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """A small stand-in for W&B's server: `python wandb_stand_in.py FOLDER`, in a network namespace.
 
 It writes all that it receives to FOLDER/state.json, and answers 503 while FOLDER/down exists.
+The run ID counts as deleted while FOLDER/deleted-ID exists, and as barred while FOLDER/barred-ID does.
 """
 
 import fcntl
@@ -19,6 +20,10 @@ state = {"runs": {}, "views": [], "uploads": []}
 lock = threading.Lock()
 
 
+class Refusal(Exception):
+    """Its arguments are an HTTP status and a message."""
+
+
 def bucket(name):
     run = state["runs"][name]
     project = {"id": "p", "name": run["project"], "entity": {"id": "e", "name": ENTITY}}
@@ -34,7 +39,7 @@ def bucket(name):
         "logLineCount": 0,
         "historyTail": json.dumps([json.dumps(row) for row in run["history"][-1:]]),
         "eventsTail": "[]",
-        "tags": [],
+        "tags": run.get("tags", []),
         "wandbConfig": '{"t": 1}',
     }
 
@@ -43,10 +48,16 @@ def graphql(query, variables):
     given = {key: value for key, value in variables.items() if value is not None}
     if "upsertBucket" in query:
         name = given.get("name") or given["id"]
+        if (folder / f"deleted-{name}").exists():
+            raise Refusal(409, f"run {name} was previously created and deleted; try a new run id")
+        if (folder / f"barred-{name}").exists():
+            raise Refusal(403, "permission denied")
         inserted = name not in state["runs"]
         state["runs"].setdefault(name, {"history": [], "summary": {}}).update(given)
         return {"upsertBucket": {"bucket": bucket(name), "inserted": inserted}}
     if "RunResumeStatus" in query:
+        if (folder / f"deleted-{given['name']}").exists():
+            state["runs"].pop(given["name"], None)
         found = bucket(given["name"]) if given["name"] in state["runs"] else None
         project = {"id": "p", "name": given["project"], "entity": {"id": "e", "name": ENTITY}}
         return {"model": project | {"bucket": found}}
@@ -84,17 +95,20 @@ class Handler(BaseHTTPRequestHandler):
         if self.headers.get("Content-Encoding") == "gzip":
             body = gzip.decompress(body)
         with lock:
-            answer = {}
+            status, answer = 200, {}
             if self.command == "PUT":
                 state["uploads"].append(self.path)
             elif self.path.endswith("/file_stream"):
                 answer = file_stream(self.path.split("/")[-2], json.loads(body).get("files") or {})
             elif self.path.endswith("/graphql"):
                 request = json.loads(body)
-                answer = {"data": graphql(request["query"], request.get("variables") or {})}
+                try:
+                    answer = {"data": graphql(request["query"], request.get("variables") or {})}
+                except Refusal as refusal:
+                    status, answer = refusal.args[0], {"errors": [{"message": refusal.args[1]}]}
             publish()
         reply = json.dumps(answer).encode()
-        self.send_response(200)
+        self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(reply)))
         self.end_headers()
