@@ -15,15 +15,4 @@ defaults:
   - _self_
   - variant: null
   - experiment: null
-  - override hydra/launcher: local
-  # Hydra would load these for every configuration of a sweep, and none is used.
-  - override hydra/help: null
-  - override hydra/hydra_help: null
-  - override hydra/hydra_logging: null
-  - override hydra/job_logging: null
-  - override hydra/output: null
-  - override hydra/env: null
-
-seed: 0
-device: auto
-output_dir: outputs
+  - tune: null

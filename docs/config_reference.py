@@ -2,11 +2,11 @@
 
 import json
 
-from pydantic import BaseModel
-
-from rl_sweeps.composition.groups import ALL_GROUPS, Catalogue
+from rl_sweeps.composition.catalogue import ALL_GROUPS, Catalogue
+from rl_sweeps.composition.ranges import TuneSettings
 from rl_sweeps.config.launch import LAUNCHERS, LaunchSettings
 from rl_sweeps.config.run import GROUPS, RunConfig
+from rl_sweeps.config.validation import fields_of
 
 INTRODUCTION = """# Config reference
 
@@ -16,13 +16,11 @@ sets no value; `python launch.py --cfg job OVERRIDES` prints what a run will rea
 
 
 def rows(model, prefix=""):
-    for name, field in model.model_fields.items():
-        if isinstance(field.default, BaseModel):
-            yield from rows(type(field.default), f"{name}.")
-        elif field.description and name not in ("name", "kind"):
+    for name, field in fields_of(model, prefix).items():
+        if field.description and name not in (f"{prefix}name", f"{prefix}kind"):
             default = json.dumps(field.get_default(call_default_factory=True), default=str)
             shown = "" if field.is_required() else f"`{default.strip(chr(34))}`"
-            yield f"`{prefix}{name}`", shown, field.description
+            yield f"`{name}`", shown, field.description
 
 
 def table(header, lines):
@@ -49,7 +47,8 @@ def page():
         "Groups": table(("Group", "Options"), options),
         "A launch": table(header, rows(LaunchSettings)),
         "A run": table(header, rows(RunConfig)),
-        **{group: group_table(group) for group in GROUPS},
+        "Tuning": table(header, rows(TuneSettings, "tune.")),
+        **{group: group_table(group) for group in GROUPS if group_table(group).count("\n") > 2},
         **{
             f"hydra/launcher={name}": table(header, rows(model, "hydra.launcher."))
             for name, model in LAUNCHERS.items()

@@ -1,6 +1,7 @@
 """The Python API. Each name is also importable from `rl_sweeps` itself."""
 
 import shlex
+from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from rl_sweeps.trainer import Policy
 
 Place = str | PathLike[str]
+Override = str | Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -22,29 +24,36 @@ class Run:
     result: dict[str, Any]  # the contents of result.json
 
 
-def run(*overrides: str, config_dir: Place | None = None) -> Run:
-    """Train one configuration, or find it finished. Raises `UserError` unless it finishes."""
-    (finished,) = _launch(overrides, config_dir, multirun=False)
+def run(*overrides: Override, **sources: Any) -> Run:
+    """Train one configuration, or find it finished. Raises `UserError` unless it finishes.
+
+    An override is text, such as "algo.lr=1e-3", or a mapping, such as {"algo.lr": 1e-3}. The
+    keywords `config_dir`, `config_path`, `config_name` and `repeat` are the flags of those names.
+    """
+    (finished,) = _launch(overrides, sources, multirun=False)
     return finished
 
 
-def sweep(*overrides: str, config_dir: Place | None = None) -> list[Run]:
-    """Like `run`, for every combination, as with `-m`."""
-    return _launch(overrides, config_dir, multirun=True)
+def sweep(*overrides: Override, **sources: Any) -> list[Run]:
+    """Like `run`, for every combination, as with `-m`. In a mapping, a list or range is an axis."""
+    return _launch(overrides, sources, multirun=True)
 
 
-def _launch(overrides: tuple[str, ...], config_dir: Place | None, *, multirun: bool) -> list[Run]:
+def _launch(
+    overrides: tuple[Override, ...], sources: dict[str, Any], *, multirun: bool
+) -> list[Run]:
     from rl_sweeps.composition.grid import expand
-    from rl_sweeps.sweeps.launch import launch
-    from rl_sweeps.sweeps.plan import make_plan
+    from rl_sweeps.composition.overrides import parse
+    from rl_sweeps.sweeps.command import carry_out
 
-    plan = make_plan(
-        expand(overrides, multirun=multirun, config_dir=Path(config_dir) if config_dir else None)
-    )
-    if len(plan.runs) > 1 and not multirun:
-        raise UserError(f"These overrides give {len(plan.runs)} runs. Call sweep() for that.")
-    outcomes = launch(plan, shlex.join(["-m"] * multirun + list(overrides))) or []
-    if bad := [f"{o.folder.path}: {o.state} {o.detail}" for o in outcomes if o.state != "finished"]:
+    grid = expand(overrides, multirun=multirun, **sources)
+    if (count := sum(map(len, grid.seeds.values()))) > 1 and not multirun:
+        raise UserError(f"These overrides give {count} runs. Call sweep() for that.")
+    words = [axis.text for axis in parse(overrides, lists_sweep=multirun).values()]
+    plan, outcomes = carry_out(grid, shlex.join(["-m"] * multirun + words))
+    if bad := [
+        f"{o.folder.path}: {o.state} {o.detail}" for o in outcomes or [] if o.state != "finished"
+    ]:
         raise UserError("\n".join(bad))
     return [Run(each.folder.path, each.folder.result() or {}) for each in plan.runs]
 

@@ -1,23 +1,66 @@
 """The `rl-sweeps` command. Each subcommand imports what it needs only when it is called."""
 
 import argparse
+import os
+import re
+import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from rl_sweeps.errors import UserError
+from rl_sweeps.version import __version__
 
+SOURCES = ("config_dir", "config_path", "config_name", "repeat")
+TOPICS = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
 RUN_EXAMPLES = """examples:
   rl-sweeps run env=pong variant=combined
   rl-sweeps run -m algo=dqn buffer=per,uniform 'seed=range(5)'
   rl-sweeps run -m experiment=atari_ablation hydra/launcher=slurm dry_run=true
+  rl-sweeps run -m variant=dqn,per tune=standard 'seed=range(10)'
 """
 
 
+def _sources(args: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(args, name, None) for name in SOURCES}
+
+
 def _run(args: argparse.Namespace) -> int:
+    if args.shell_completion:
+        return _complete(args.shell_completion)
     from rl_sweeps.sweeps.command import run_command
 
-    return run_command(args)
+    return run_command(args, _sources(args), shlex.join(args.words[1:]))
+
+
+def _complete(action: str) -> int:
+    from rl_sweeps.composition.completion import SCRIPTS, candidates
+    from rl_sweeps.composition.request import Sources
+
+    if not action.startswith("query="):
+        if action not in SCRIPTS:
+            raise UserError(f"--shell-completion takes one of {', '.join(SCRIPTS)}.")
+        print(SCRIPTS[action], end="")
+        return 0
+    *earlier, word = os.environ.get("COMP_LINE", "").split(" ")
+    earlier = [each.strip("'\"") for each in earlier if each]
+    commands = _parsers()[1]
+    name = "run" if earlier[1:] and earlier[1].endswith(".py") else "".join(earlier[1:2])
+    if name not in commands or word.startswith("-"):
+        flags = (
+            re.findall(r"--[\w-]+", commands[name].format_help()) if name in commands else commands
+        )
+        found = sorted({each for each in flags if each.startswith(word)})
+    elif name in ("run", "doctor") and not re.fullmatch(
+        r"-cd|-cp|--config-.*|--repeat", earlier[-1]
+    ):
+        args = commands[name].parse_known_intermixed_args(earlier[2:])[0]
+        found = candidates(word, args.overrides, Sources(**_sources(args)))
+    else:
+        found = []  # The shell then offers files.
+    print("\n".join(found))
+    return 0
 
 
 def _status(args: argparse.Namespace) -> int:
@@ -61,8 +104,20 @@ def _dashboard(args: argparse.Namespace) -> int:
     return 0
 
 
+def _add_config_arguments(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "overrides", nargs="*", help="Hydra overrides: group=option or field=value"
+    )
+    command.add_argument(
+        "-cd", "--config-dir", action="append", help="a folder with your own groups"
+    )
+    command.add_argument("-cp", "--config-path", help="the folder of your primary config")
+    command.add_argument("-cn", "--config-name", help="your primary config, laid over the defaults")
+
+
 def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
     parser = argparse.ArgumentParser(prog="rl-sweeps", description="Run and compare RL ablations.")
+    parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, handler, purpose in (
         ("run", _run, "train one configuration, or a sweep with -m"),
@@ -79,12 +134,27 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
 
     run = named["run"]
     run.epilog, run.formatter_class = RUN_EXAMPLES, argparse.RawDescriptionHelpFormatter
-    run.add_argument("overrides", nargs="*", help="Hydra overrides: group=option or field=value")
+    _add_config_arguments(run)
     run.add_argument("-m", "--multirun", action="store_true", help="run every combination")
-    run.add_argument("-cd", "--config-dir", type=Path, help="a folder with your own groups")
     run.add_argument("--repeat", type=Path, metavar="CONFIG", help="start from a run's config.yaml")
     run.add_argument(
-        "-c", "--cfg", nargs="?", const="job", choices=["job"], help="print the config and stop"
+        "-c",
+        "--cfg",
+        nargs="?",
+        const="job",
+        choices=["job", "hydra", "all"],
+        help="print the runs' configs, the launch's, or both, and stop",
+    )
+    run.add_argument("--resolve", action="store_true", help="as --cfg, which always resolves")
+    run.add_argument("-p", "--package", help="print only this part of the config, such as algo")
+    run.add_argument(
+        "-i", "--info", nargs="?", const="all", choices=TOPICS, help="show which files apply"
+    )
+    run.add_argument(
+        "-sc",
+        "--shell-completion",
+        metavar="ACTION",
+        help="tab completion: eval the output of install=bash, zsh or fish",
     )
     run.add_argument("--options", action="store_true", help="list every group's options")
 
@@ -107,10 +177,14 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     parser, commands = _parsers()
+    for at, word in enumerate(words[:-1]):  # In `--cfg algo=dqn`, the override is not its value.
+        if word in ("-c", "--cfg", "-i", "--info") and re.search("[=~]", words[at + 1]):
+            words[at] = "--cfg=job" if "c" in word else "--info=all"
     if words and words[0] in commands:
         args = commands[words[0]].parse_intermixed_args(words[1:])  # -m may stand anywhere
     else:
         args = parser.parse_args(words)
+    args.words = words
     # As under `python launch.py`, the user's own modules import from the current folder.
     sys.path.append(str(Path.cwd()))
     try:

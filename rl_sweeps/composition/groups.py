@@ -1,120 +1,192 @@
-"""The Hydra boundary: from a choice of options to the plain settings that their YAML gives."""
+"""The Hydra boundary: from a choice of options to the files that apply, in their order.
 
-import importlib.resources
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
+Hydra works out the defaults list. It is shown only each file's `defaults`, since building and
+merging its config objects would take most of the time that planning does.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from typing import Any
+from weakref import WeakValueDictionary
 
-import yaml
-from hydra import initialize_config_dir
-from hydra._internal.defaults_list import create_defaults_list
+import hydra
+from hydra.core.config_loader import ConfigLoader
+from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
-from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.object_type import ObjectType
+from hydra.core.plugins import Plugins
 from hydra.errors import HydraException
+from hydra.plugins.config_source import ConfigResult, ConfigSource
+from hydra.types import RunMode
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from rl_sweeps.config.run import GROUPS, OVERLAYS
-from rl_sweeps.errors import UserError, suggestion
-from rl_sweeps.sources import PACKAGE
+from rl_sweeps.composition.catalogue import BUILT_IN, LAUNCHER, Catalogue, ConfigFile, read_config
+from rl_sweeps.composition.overrides import spelled
+from rl_sweeps.composition.tree import Tree, nested
+from rl_sweeps.errors import UserError
 
-# A checkout keeps its configs in conf/, which a wheel installs as rl_sweeps_conf/.
-BUILT_IN = PACKAGE.with_name("rl_sweeps_conf")
-BUILT_IN = BUILT_IN if BUILT_IN.exists() else PACKAGE.with_name("conf")
-LAUNCHER = "hydra/launcher"
-ALL_GROUPS = (*GROUPS, *OVERLAYS, LAUNCHER)
+ENTRY = "rl_sweeps_entry"  # Hydra takes a search path only once it has found a primary config.
+PRIMARY = "config"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
+class Layer:
+    name: str  # such as `variant/per`
+    place: str
+    settings: Tree  # from the root
+    overridden: dict[str, Any]  # the groups that its defaults list overrides
+
+
+@dataclass(frozen=True, eq=False)
 class Composed:
-    settings: dict[str, Any]
-    choices: dict[str, str | None]
-    launcher: dict[str, Any]
-    sweeps: dict[str, str]  # an experiment's `hydra.sweeper.params`
+    layers: list[Layer]
+    choices: dict[str, str]
+
+    @cached_property
+    def settings(self) -> Tree:
+        """Shared between callers, who must not change it."""
+        return nested(item for layer in self.layers for item in layer.settings.items())
 
 
-def config_folder(place: str) -> Path:
-    """The folder behind a path, or behind Hydra's `file://` or `pkg://` form."""
-    try:
-        if place.startswith("pkg://"):
-            package, _, inside = place.removeprefix("pkg://").partition("/")
-            place = str(importlib.resources.files(package).joinpath("_"))[:-1] + inside
-    except ImportError as error:
-        raise UserError(f"Cannot find the configs in {place}: {error}.") from error
-    if not (folder := Path(place.removeprefix("file://")).resolve()).is_dir():
-        raise UserError(f"The config folder {folder} does not exist.")
-    return folder
+def _entry(default: Any) -> tuple[str, Any]:
+    """The group and option of a line in a defaults list, without its keywords."""
+    if not isinstance(default, dict) or len(default) != 1:
+        return "", None
+    ((key, option),) = default.items()
+    return str(key).split()[-1].lstrip("/"), option
 
 
-class Catalogue:
-    """The built-in options, and those in the user's own folders."""
+def _is_override(default: Any) -> bool:
+    return isinstance(default, dict) and any("override" in str(key).split() for key in default)
 
-    def __init__(self, folders: list[Path]) -> None:
-        self._folders = folders
-        self._loader, self._files = _open_hydra(folders)
+
+def _primary(catalogue: Catalogue) -> ConfigFile:
+    """The user's primary config, if any, takes the place of `_self_` in the built-in one."""
+    ours = read_config(BUILT_IN / "config.yaml")
+    if not catalogue.primary:
+        return ours
+    theirs = read_config(catalogue.primary)
+    lines = {_entry(line)[0] or line: line for line in ours.defaults}
+    added, overrides = [], []
+    for line in theirs.defaults:
+        group = _entry(line)[0]
+        if group in lines and not _is_override(line):
+            lines[group] = line
+        elif line not in (PRIMARY, "_self_"):
+            (overrides if _is_override(line) else added).append(line)
+    defaults = list(lines.values())
+    at = defaults.index("_self_")
+    return replace(theirs, defaults=[*defaults[:at], *added, *defaults[at:], *overrides])
+
+
+def _without_hydras_groups(file: ConfigFile) -> ConfigFile:
+    """Hydra's loggers and sweepers are not loaded. Their choice is judged as a `hydra.` setting."""
+    defaults, settings = [], dict(file.settings)
+    for line in file.defaults:
+        group, option = _entry(line)
+        if not group.startswith("hydra/") or group == LAUNCHER:
+            defaults.append(line)
+        elif option not in (None, "default", "basic"):
+            settings[f"{group.replace('/', '.')}.plugin"] = option
+    return replace(file, defaults=defaults, settings=settings)
+
+
+class Composer:
+    opened: "WeakValueDictionary[str, Composer]" = WeakValueDictionary()  # noqa: RUF012
+
+    def __init__(self, catalogue: Catalogue) -> None:
+        self.catalogue = catalogue
+        self.opened[str(id(self))] = self
+        self.file = cache(self._file)
+        self._layer = cache(self._layer_afresh)
         self._compose = cache(self._compose_afresh)
-        self.options = cache(self._options)
-        for group in ALL_GROUPS:
-            for name in self._names(folders, group) & self._names([BUILT_IN], group):
-                raise UserError(
-                    f"Your {group}/{name}.yaml has a built-in option's name: rename it."
-                )
+
+    def _file(self, name: str) -> ConfigFile | None:
+        if name == "hydra/config":
+            return ConfigFile(name, None, [{"launcher": "local"}], {})
+        file = _primary(self.catalogue) if name == PRIMARY else self.catalogue.file(name)
+        return _without_hydras_groups(file) if file and name != ENTRY else None
+
+    def compose(self, choices: Mapping[str, str | None]) -> Composed:
+        return self._compose(tuple(sorted(choices.items())))
+
+    def _compose_afresh(self, choices: tuple[tuple[str, str | None], ...]) -> Composed:
+        listed = {LAUNCHER, *(_entry(line)[0] for line in self._found(PRIMARY).defaults)}
+        words = [
+            f"~{group}"
+            if choice is None
+            else f"{'+' * (group not in listed)}{group}={spelled(choice)}"
+            for group, choice in choices
+            if choice is not None or group in listed
+        ]
+        search = f"hydra.searchpath=[{Source.scheme()}://{id(self)}]"
+        try:
+            found = _loader().compute_defaults_list(ENTRY, [search, *words], RunMode.RUN).defaults
+        except (HydraException, OmegaConfBaseException, ValueError) as error:
+            cause = re.split(r"\n+Config search path|\n\n\n", str(error.__cause__ or error))[0]
+            raise UserError(f"Cannot compose {' '.join(words) or 'the config'}: {cause}") from error
+        found = [each for each in found if each.config_path != ENTRY]
+        return Composed(
+            [self._layer(e.config_path, e.package) for e in found], dict(_chosen(found))
+        )
+
+    def _found(self, name: str) -> ConfigFile:
+        file = self.file(name)
+        assert file
+        return file
+
+    def _layer_afresh(self, name: str, package: str) -> Layer:
+        file = self._found(name)
+        settings = nested([(package, file.settings)]) if package else file.settings
+        return Layer(
+            name, file.place, settings, dict(map(_entry, filter(_is_override, file.defaults)))
+        )
+
+
+def _chosen(defaults: list[Any]) -> Iterator[tuple[str, str]]:
+    for default in defaults:
+        if default.parent in (ENTRY, PRIMARY) and "/" in default.config_path:
+            group, _, option = default.config_path.partition("/")
+            yield group, re.sub(r"\.ya?ml$", "", option)
+
+
+class Source(ConfigSource):
+    """Hydra's view of a composer's files. Hydra copies its sources, so this holds only a key."""
 
     @staticmethod
-    def _names(folders: list[Path], group: str) -> set[str]:
-        return {
-            path.relative_to(folder / group).with_suffix("").as_posix()
-            for folder in folders
-            for path in (folder / group).rglob("*.yaml")
-        }
+    def scheme() -> str:
+        return "rl-sweeps"
 
-    def _options(self, group: str) -> list[str]:
-        return sorted(self._names([BUILT_IN, *self._folders], group))
+    def available(self) -> bool:
+        return True
 
-    def check(self, group: str, choice: Any) -> None:
-        if str(choice) not in self.options(group) and not (
-            choice is None and group in OVERLAYS[1:]
-        ):
-            raise UserError(
-                f"Unknown {group} '{choice}'. {suggestion(str(choice), self.options(group))}"
-            )
+    def is_config(self, config_path: str) -> bool:
+        return Composer.opened[self.path].file(config_path) is not None
 
-    def compose(self, choices: Mapping[str, Any]) -> Composed:
-        """Shared between callers, who must not change it."""
-        return self._compose(tuple(sorted((k, v) for k, v in choices.items() if v is not None)))
+    def is_group(self, config_path: str) -> bool:
+        return Composer.opened[self.path].catalogue.is_group(config_path)
 
-    def _compose_afresh(self, choices: tuple[tuple[str, Any], ...]) -> Composed:
-        """The two halves of `hydra.compose`, which itself would read every file again each time."""
-        words = [f"{group}={_quoted(str(choice))}" for group, choice in choices]
-        try:
-            overrides = OverridesParser.create().parse_overrides(words)
-            chosen = create_defaults_list(self._files, "config", overrides, True, False)
-            config = self._loader._compose_config_from_defaults_list(chosen.defaults, self._files)
-        except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
-            raise UserError(
-                f"Cannot compose {' '.join(words)}: {error.__cause__ or error}"
-            ) from error
-        settings: Any = OmegaConf.to_container(config)
-        hydra = settings.pop("hydra")
-        sweeps = {key: str(value) for key, value in (hydra["sweeper"].get("params") or {}).items()}
-        return Composed(settings, dict(chosen.overrides.known_choices), hydra["launcher"], sweeps)
+    def load_config(self, config_path: str) -> ConfigResult:
+        file = Composer.opened[self.path].file(config_path)
+        assert file
+        defaults = OmegaConf.create({"defaults": file.defaults})
+        return ConfigResult(self.provider, file.place, defaults, {"package": file.package})
+
+    def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
+        return Composer.opened[self.path].catalogue.options(config_path)
 
 
-def _open_hydra(folders: list[Path]) -> tuple[Any, Any]:
-    """Hydra's loader, and its cache of the files in the built-in folder and these."""
-    places = ",".join(_quoted(f"file://{folder}") for folder in folders)
+@cache
+def _loader() -> ConfigLoader:
+    Plugins.instance().register(Source)
+    ConfigStore.instance().store(ENTRY, {"defaults": [PRIMARY]}, provider="rl_sweeps")
     callers = GlobalHydra.instance().hydra  # The API may be called from another Hydra app.
     GlobalHydra.instance().clear()
     try:
-        with initialize_config_dir(str(BUILT_IN), version_base="1.3"):
-            loader: Any = GlobalHydra.instance().config_loader()
-            search = [f"hydra.searchpath=[{places}]"]
-            return loader, loader._parse_overrides_and_create_caching_repo("config", search)[1]
+        with hydra.initialize(config_path=None, job_name="rl-sweeps", version_base="1.3"):
+            return GlobalHydra.instance().config_loader()
     finally:
         GlobalHydra.instance().hydra = callers
-
-
-def _quoted(text: str) -> str:
-    return "'" + text.replace("'", "\\'") + "'"

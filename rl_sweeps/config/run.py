@@ -53,7 +53,7 @@ class RunConfig(Task):
 
     log: LogSettings = LogSettings()
     checkpoint: CheckpointSettings = CheckpointSettings()
-    wandb: WandbSettings = WandbSettings()
+    wandb: WandbSettings = Field(default_factory=WandbSettings)
 
     init_from: str | None = None
     """A finished run's folder, whose weights this run starts from."""

@@ -27,6 +27,7 @@ SYNONYMS = {
     "n_envs": "num_envs",
     "n_trials": "trials",
     "replay": "buffer",
+    "seeds": "seed",
     "total_timesteps": "steps",
 }
 
@@ -36,10 +37,11 @@ def fields_of(model: type[BaseModel], prefix: str = "") -> dict[str, FieldInfo]:
     """By dotted name, with sections such as `eval` opened up."""
     found = {}
     for name, field in model.model_fields.items():
-        if not prefix and isinstance(field.default, BaseModel):
-            found |= fields_of(type(field.default), f"{name}.")
-        elif prefix or name not in GROUPS:
+        section = field.annotation
+        if prefix or not (isinstance(section, type) and issubclass(section, BaseModel)):
             found[prefix + name] = field
+        elif name not in GROUPS:
+            found |= fields_of(section, f"{name}.")
     return found
 
 

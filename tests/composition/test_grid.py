@@ -4,7 +4,8 @@ from helpers import ROOT, SEVEN, config, grid, toy
 from omegaconf import OmegaConf
 
 from rl_sweeps.cli import main
-from rl_sweeps.composition.groups import Catalogue
+from rl_sweeps.composition.catalogue import Catalogue
+from rl_sweeps.composition.groups import Composer
 from rl_sweeps.config.run import RunConfig
 from rl_sweeps.labels import method_name
 
@@ -35,7 +36,7 @@ def test_variants_share_their_envs_recipe():
 
 
 def test_an_algo_brings_its_defaults_and_the_command_line_wins():
-    assert [o.name for o in config("algo=q_learning").options.values()] == [
+    assert [o.name for o in config("algo=q_learning").options.values()][:5] == [
         "frozen_lake_4x4",
         "q_learning",
         "table",
@@ -128,7 +129,7 @@ def test_every_env_has_settings_for_every_family():
         ("device=tpu", "device=tpu is not valid"),
         ("algo=sarsa env.map=missing.txt", "Cannot read the map"),
         ("sweep=../up", "sweep=../up is not valid"),
-        ("hydra.run.dir=x", "output_dir"),
+        ("hydra.job.env_set.A=1", "not supported"),
         ("hydra/launcher=slurm hydra.launcher.partiton=a", "Did you mean 'partition'?"),
         (f"{toy('Counting')} network.input_scale=[1,2]", "one for each entry"),
     ],
@@ -163,8 +164,8 @@ def test_the_users_configs_may_come_from_a_package():
     assert from_package == config("env=corridor", config_dir=ROOT / "examples/my_lab/conf")
 
 
-def test_the_shared_file_cache_composes_as_hydra_does():
-    catalogue = Catalogue([])
+def test_the_files_merge_as_they_do_in_hydra():
+    composer = Composer(Catalogue())
     for choices in (
         {"variant": "rainbow", "env": "frozen_lake_8x8"},
         {"algo": "sarsa"},
@@ -173,7 +174,9 @@ def test_the_shared_file_cache_composes_as_hydra_does():
     ):
         with hydra.initialize_config_dir(str(ROOT / "conf"), version_base="1.3"):
             expected = hydra.compose("config", [f"{key}={value}" for key, value in choices.items()])
-        assert catalogue.compose(choices).settings == OmegaConf.to_container(expected)
+        ours = dict(composer.compose(choices).settings)
+        del ours["hydra"]
+        assert ours == OmegaConf.to_container(expected)
 
 
 def test_a_setting_that_a_later_release_adds_renames_no_run():

@@ -1,0 +1,166 @@
+"""Tune each method on seeds of its own, round by round, and then run the winners."""
+
+import hashlib
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from rl_sweeps.composition.grid import Grid
+from rl_sweeps.composition.launch_wide import Launcher
+from rl_sweeps.composition.ranges import TUNING_SEEDS
+from rl_sweeps.composition.search import Search
+from rl_sweeps.config.launch import LaunchSettings
+from rl_sweeps.errors import UserError, suggestion
+from rl_sweeps.runs.folder import RunFolder
+from rl_sweeps.sweeps import trials as ranking
+from rl_sweeps.sweeps.display import console
+from rl_sweeps.sweeps.launch import launch
+from rl_sweeps.sweeps.plan import Plan, make_plan
+from rl_sweeps.sweeps.status import Status
+from rl_sweeps.sweeps.tuning_record import Record, frozen_tuning
+
+# The last plan that was launched, and what became of it: None after a dry run or when detached.
+Launched = tuple[Plan, list[Status] | None]
+FINAL_SCORES = ("exact_return", "eval_return", "train_return")
+
+
+def tune(grid: Grid, command: str) -> Launched:
+    tuning = grid.tuning
+    assert tuning
+    plan = make_plan(grid)
+    if not grid.launch.sweep:
+        asked = sorted((key, search.ranges) for key, search in tuning.searches.items())
+        digest = hashlib.sha256(repr((tuning.settings, asked)).encode()).hexdigest()
+        plan = replace(plan, path=plan.path.with_name(f"{plan.path.name}-tuned-{digest[:6]}"))
+    return _Tuner(Record(plan.path, tuning), grid, command).finish()
+
+
+def resume(path: Path, settings: LaunchSettings, launcher: Launcher, command: str) -> Launched:
+    """Finish a sweep that tunes, from what its launch froze."""
+    record = Record(path, frozen_tuning(path))
+    return _Tuner(record, Grid(settings, launcher, is_sweep=True), command).finish()
+
+
+class _Tuner:
+    def __init__(self, record: Record, grid: Grid, command: str) -> None:
+        self.record, self.command, self.settings = record, command, record.tuning.settings
+        path = record.path.resolve() if record.path.name in ("", "..") else record.path
+        place = {"output_dir": str(path.parent), "sweep": path.name}
+        self._empty = replace(grid, launch=grid.launch.model_copy(update=place), tuning=None)
+        self.seeds = list(TUNING_SEEDS[: self.settings.seeds])
+
+    def _grid(self) -> Grid:
+        return replace(self._empty, configs={}, seeds={}, merged=0)
+
+    def finish(self) -> Launched:
+        record, final = self.record, self._final_plan()
+        final.check_code()
+        record.print_cost()
+        if self._empty.launch.dry_run:
+            return final, launch(final, self.command)
+        record.freeze()
+        ends = ranking.round_ends(self.settings)
+        for number, end in enumerate(ends, 1):
+            if unfinished := self._round(end, f"Tuning, round {number} of {len(ends)}"):
+                return unfinished
+        record.conclude()
+        final = self._final_plan()
+        return final, launch(final, self.command)
+
+    def _final_plan(self) -> Plan:
+        """Until there are winners, the ranges' first values stand in for them."""
+        grid = self._grid()
+        for key, search in self.record.tuning.searches.items():
+            for target in search.targets:
+                grid.add(target.config(self.record.best_values(key), "final"), target.seeds)
+        return make_plan(grid)
+
+    def _round(self, end: int, title: str) -> Launched | None:
+        """Bring every search up to so many trials. Returns the launch, if that did not finish."""
+        waiting = []
+        for search, trials in self.record.tuned():
+            if len(trials) < end:
+                trials += ranking.propose(
+                    search.ranges, trials, end - len(trials), self.settings.minimize
+                )
+            waiting += [(search, trial) for trial in trials[:end] if "scores" not in trial]
+        if not waiting:
+            return None
+        self.record.save()
+        console.print(title)
+        grid = self._grid()
+        identities = [self._add(grid, search, trial) for search, trial in waiting]
+        folders: dict[str, list[RunFolder]] = {identity: [] for identity in grid.configs}
+        if grid.configs:
+            plan = make_plan(grid)
+            outcomes = launch(plan, self.command)
+            if outcomes is None:
+                console.print(
+                    f"When its jobs have ended, go on with `rl-sweeps resume {plan.path}`."
+                )
+            if outcomes is None or not all(map(_is_settled, outcomes)):
+                return plan, outcomes
+            identity_of = {id(config): identity for identity, config in grid.configs.items()}
+            for run in plan.runs:
+                folders[identity_of[id(run.config)]].append(run.folder)
+        self._score(
+            [
+                (trial, [folders.get(i, []) for i in ids])
+                for (_, trial), ids in zip(waiting, identities, strict=True)
+            ]
+        )
+        self.record.save()
+        return None
+
+    def _add(self, grid: Grid, search: Search, trial: ranking.Trial) -> list[str]:
+        """Values that are in range one by one may not work together, which makes a bad trial."""
+        try:
+            configs = [target.config(trial["values"], "tuning") for target in search.targets]
+            for config in configs:
+                config.algo.check(config, config.spec)
+        except UserError as error:
+            trial["error"] = str(error)
+            return [""] * len(search.targets)
+        return [grid.add(config, self.seeds) for config in configs]
+
+    def _score(self, ran: list[tuple[ranking.Trial, list[list[RunFolder]]]]) -> None:
+        """Each trial comes with its seeds' folders on each of its envs."""
+        from rl_sweeps.report.load import load_runs
+        from rl_sweeps.report.scores import score
+
+        def mean(runs: list[Any], name: str) -> float | None:
+            names = FINAL_SCORES if name == "auto" else [name]
+            found = ([value for run in runs if (value := score(run, n)) is not None] for n in names)
+            return next((fmean(values) for values in found if values), None)
+
+        recorded: set[str] = set()
+        for trial, envs in ran:
+            runs = [load_runs([folder.path for folder in env])[0] if env else [] for env in envs]
+            finished = [[run for run in env if run.status == "finished"] for env in runs]
+            trial["scores"] = [mean(env, self.settings.score) for env in finished]
+            trial["areas"] = [mean(env, "auc") for env in finished]
+            trial["failed"] = len(envs) * len(self.seeds) - sum(map(len, finished))
+            for run in (run for env in runs for run in env):
+                if run.status == "finished":
+                    recorded |= {
+                        "auc",
+                        *run.curves,
+                        *(k for k, v in run.result.items() if isinstance(v, float)),
+                    }
+                else:
+                    trial.setdefault("error", run.result.get("error"))
+        if recorded and all(value is None for trial, _ in ran for value in trial["scores"]):
+            name = self.settings.score
+            hint = suggestion(name, recorded - {name})
+            raise UserError(
+                f"No trial has a value for tune.score={name}. {hint} "
+                f"Add sweep={self.record.path.name} to keep the trials that have run."
+            )
+
+
+def _is_settled(status: Status) -> bool:
+    """A run that the machine ended says nothing about its settings, and is run again."""
+    if status.state != "failed":
+        return status.state == "finished"
+    return (status.folder.result() or {}).get("cause") in ("diverged", "error")
