@@ -5,3 +5,4 @@ defaults:
 env:
   kind: gym
   id: Taxi-v4
+  action_mask: false  # The published results ignore its masks.

@@ -2,26 +2,41 @@
 
 import re
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import ale_py
 import numpy as np
 from ale_py import roms
 from ale_py.vector_env import AtariVectorEnv
+from gymnasium import spaces
 
+from rl_sweeps.envs.actions import Actions
 from rl_sweeps.envs.base import EnvSpec, Step, VectorEnv
+from rl_sweeps.envs.codec import Codec
+from rl_sweeps.envs.spaces import parts_of
 from rl_sweeps.errors import UserError, suggestion
 from rl_sweeps.seeding import uniforms
 from rl_sweeps.state import State
 
-if TYPE_CHECKING:
-    from rl_sweeps.config.envs import AtariOption
-
 FRAMES_PER_STEP = 4
 TIME_LIMIT = 27_000  # 30 minutes of play
+BYTES = (0.0,), (255.0,)
 TWO_PLAYER_GAMES = {"combat", "joust", "maze_craze", "warlords"}  # ALE exits on loading these
 
 ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+
+
+class Rules(NamedTuple):
+    """How a game is played. The fields are those of `env=atari`."""
+
+    game: str
+    sticky_actions: float
+    terminal_on_life_loss: bool
+    noop_max: int
+    full_action_space: bool
+    flicker: float
+    reseed_steps: int
+    max_episode_steps: int
 
 
 @cache
@@ -40,30 +55,38 @@ def _action_count(game: str) -> int:
     return len(emulator.getMinimalActionSet())
 
 
-def describe(option: "AtariOption") -> EnvSpec:
+@cache
+def describe(rules: Rules) -> EnvSpec:
     return EnvSpec(
         observation="image",
         shape=(1, 84, 84),
         dtype="uint8",
-        actions=18 if option.full_action_space else _action_count(option.game),
-        max_episode_steps=option.max_episode_steps or TIME_LIMIT,
-        bounds=((0.0,), (255.0,)),
-        usual_range=((0.0,), (255.0,)),
+        actions=18 if rules.full_action_space else _action_count(rules.game),
+        max_episode_steps=rules.max_episode_steps,
+        bounds=BYTES,
+        find_range=lambda: BYTES,
         frame_stack=4,
         flat_colours=True,
     )
 
 
-def _emulators(option: "AtariOption", count: int, threads: int, colour: bool) -> AtariVectorEnv:
+def screen_codec(rules: Rules) -> Codec:
+    spec = describe(rules)
+    screen, actions = spaces.Box(0, 255, spec.shape, np.uint8), spaces.Discrete(spec.actions)
+    parts = parts_of(screen, "first")[0]
+    return Codec(rules.game, repr(screen), parts, Actions(actions, rules.game))
+
+
+def _emulators(rules: Rules, count: int, threads: int, colour: bool) -> AtariVectorEnv:
     return AtariVectorEnv(
-        option.game,
+        rules.game,
         count,
         num_threads=min(threads, count),
         autoreset_mode="SameStep",
-        max_num_frames_per_episode=FRAMES_PER_STEP * (option.max_episode_steps or TIME_LIMIT),
-        repeat_action_probability=option.sticky_actions,
-        full_action_space=option.full_action_space,
-        noop_max=option.noop_max,
+        max_num_frames_per_episode=FRAMES_PER_STEP * rules.max_episode_steps,
+        repeat_action_probability=rules.sticky_actions,
+        full_action_space=rules.full_action_space,
+        noop_max=rules.noop_max and rules.noop_max + 1,  # ALE draws below its bound.
         frameskip=FRAMES_PER_STEP,
         stack_num=1,
         grayscale=not colour,
@@ -77,16 +100,14 @@ def _emulators(option: "AtariOption", count: int, threads: int, colour: bool) ->
 class AtariEnvs(VectorEnv):
     """One run's emulators. They cannot be cloned, so a seed and the actions since stand in."""
 
-    def __init__(
-        self, option: "AtariOption", seeds: np.ndarray, threads: int, render: bool
-    ) -> None:
+    def __init__(self, rules: Rules, seeds: np.ndarray, threads: int, render: bool) -> None:
         count = seeds.size
-        self._option = option
-        self._emulators = _emulators(option, count, threads, colour=False)
+        self._rules = rules
+        self._emulators = _emulators(rules, count, threads, colour=False)
         # The same seed and actions play the same game, here in colour and at full size.
-        self._screen = _emulators(option, count, threads, colour=True) if render else None
+        self._screen = _emulators(rules, count, threads, colour=True) if render else None
         self._logs = [bytearray() for _ in range(count)]
-        self._sent = False
+        self._sent, self._exact = False, True
         self.streams = seeds.copy()
         self.emulator_seeds = np.zeros(seeds.shape, np.int64)
         self.lives = np.zeros(seeds.shape, np.int64)
@@ -121,16 +142,16 @@ class AtariEnvs(VectorEnv):
             log.append(action)
 
         ended = terminated | truncated
-        if self._option.terminal_on_life_loss:
+        if self._rules.terminal_on_life_loss:
             terminated = terminated | (~ended & (info["lives"] < self.lives[0]))
         self.lives[0] = info["lives"]
-        if self._option.flicker:
-            frames[(uniforms(self.streams)[0] < self._option.flicker) & ~ended] = 0
+        if self._rules.flicker:
+            frames[(uniforms(self.streams)[0] < self._rules.flicker) & ~ended] = 0
         self.observations = reached = frames[None]
         if ended.any():
             reached = reached.copy()
             reached[0, ended] = info["final_obs"][ended]
-            due = ended & np.array([len(log) >= self._option.reseed_steps for log in self._logs])
+            due = ended & np.array([len(log) >= self._rules.reseed_steps for log in self._logs])
             if due.any():
                 self._reseed(due)
         rewards = rewards.astype(np.float64)
@@ -147,11 +168,18 @@ class AtariEnvs(VectorEnv):
         actions = np.array(
             [np.frombuffer(log.rjust(longest, b"\0"), np.uint8) for log in self._logs]
         )
+        saved = self.observations[0]
+        frames = np.zeros_like(saved)
         for moment in range(longest + 1):
-            if (starts == moment).any():
-                self._reset(starts == moment)
+            if (starting := starts == moment).any():
+                frames[starting] = self._reset(starting)[0][starting]
             if moment < longest:
-                self._emulators.step(actions[:, moment].astype(np.int64))
+                frames[:] = self._emulators.step(actions[:, moment].astype(np.int64))[0]
+        shown = saved.any((1, 2, 3))  # Flicker blanks the others.
+        self._exact = np.array_equal(frames[shown], saved[shown])
+
+    def exact(self) -> bool:
+        return self._exact
 
     def render(self) -> np.ndarray:
         return self._picture[0, 0]

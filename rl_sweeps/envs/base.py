@@ -10,7 +10,8 @@ import numpy as np
 from rl_sweeps.envs.frames import Frame, Observed
 from rl_sweeps.state import Stateful
 
-DEFAULT_TIME_LIMIT = 100_000  # for an env that has none, so that no evaluation can hang
+DEFAULT_TIME_LIMIT = 100_000  # for an env that has none
+SUCCESS = "success_rate"  # the metric that `info["is_success"]` becomes
 
 
 @dataclass(frozen=True)
@@ -28,8 +29,10 @@ class EnvSpec(Observed):
     actions: int
     max_episode_steps: int
     has_time_limit: bool = True  # false when `max_episode_steps` is only DEFAULT_TIME_LIMIT
+    endless: bool = False  # whether nobody chose a limit that an evaluation could wait for
     grid: Grid | None = None
-    has_model: bool = False  # whether the transition probabilities are published
+    has_model: bool = False  # whether transition probabilities are published, for planners
+    runs_on_model: bool = False  # whether sampling from them is known to be the env itself
     frame_stack: int = 1  # how many frames a network without memory sees by default
     flat_colours: bool = False  # frames are mostly background, and change little between steps
     parts: dict[str, Observed] = field(default_factory=dict)  # of a compound observation, by name
@@ -46,8 +49,8 @@ class EnvSpec(Observed):
     @cached_property
     def frame(self) -> Frame:
         """The layout of one entry of `VectorEnv.observations`."""
-        mask: list[tuple[tuple[int, ...], str]] = [((self.actions,), "bool")] * self.masked
-        return Frame.holding([(array.shape, array.dtype) for array in self.arrays] + mask)
+        arrays = [(array.shape, array.dtype) for array in self.arrays]
+        return Frame.holding(arrays, self.actions if self.masked else 0)
 
 
 class Step(NamedTuple):
@@ -83,8 +86,23 @@ class VectorEnv(Stateful, ABC):
         """The envs that the last `load_state_dict` could not restore, and reset instead."""
         return np.zeros(self.observations.shape[:2], bool)
 
+    def exact(self) -> bool:
+        """Whether the envs were seen to be just as they were saved, after every load so far."""
+        return True
+
+    def cut_endless(self, steps: int) -> bool:
+        """End episodes after so many steps, unless the env has a limit. Says whether it will."""
+        return False
+
+    def retire(self, finished: np.ndarray) -> None:
+        """These envs [run, env] need not be stepped any more: nobody will read them."""
+
+    def reported(self, run: int, env: int) -> dict[str, float]:
+        """What an env itself said of the episode that the last step ended, by metric."""
+        return {}
+
     def take_metrics(self, run: int) -> dict[str, float]:
-        """What the env itself reported of the episodes that ended since the last call."""
+        """The means of `reported` over the episodes that ended since the last call."""
         return {}
 
     def render(self) -> np.ndarray:

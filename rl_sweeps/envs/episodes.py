@@ -1,16 +1,17 @@
 """Scores of whole episodes, during training and in evaluation."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from rl_sweeps.envs.base import Step, VectorEnv
+from rl_sweeps.envs.base import DEFAULT_TIME_LIMIT, SUCCESS, Step, VectorEnv
 from rl_sweeps.kernels import kernel, lean_kernel
 from rl_sweeps.state import Stateful
 
 RECENT = 100  # episodes behind `train_return` in result.json
+SHORTEST_CUT = 1000
 TALLY_SIZE = 4 + RECENT
 EPISODES, NEW_EPISODES, NEW_RETURN, NEW_LENGTH, FIRST_RECENT = range(5)
 
@@ -63,16 +64,58 @@ class Scoreboard(Stateful):
 
 
 @dataclass
+class Reports:
+    """Running means of what an env says of its episodes. Silence about success is a failure."""
+
+    episodes: int = 0
+    totals: dict[str, list[float]] = field(default_factory=dict)  # each metric's sum and count
+
+    def add(self, reported: dict[str, float]) -> None:
+        self.episodes += 1
+        for name, value in reported.items():
+            total, count = self.totals.get(name, (0.0, 0))
+            self.totals[name] = [total + value, count + 1]
+
+    def take_means(self) -> dict[str, float]:
+        means = {
+            name: total / episodes
+            for name, (total, count) in sorted(self.totals.items())
+            if (episodes := self.episodes if name == SUCCESS else count)
+        }
+        self.episodes, self.totals = 0, {name: [0.0, 0] for name in self.totals}
+        return means
+
+
+@dataclass
 class Episodes:
     """What an evaluation found."""
 
     returns: np.ndarray  # [run, episode]
+    cut: np.ndarray | None = None  # [run, episode]: ended by `step_limit`, and not by the env
+    step_limit: int | None = None  # where the env has no time limit
+    reported: list[dict[str, float]] | None = None  # each run's means of what the env reported
+
+    def _scores(self, run: int) -> tuple[dict[str, Any], dict[str, float]]:
+        scores: dict[str, Any] = {"eval_return": float(self.returns[run].mean())}
+        if self.cut is not None:
+            scores["eval_cut_episodes"] = int(self.cut[run].sum())
+        return scores, self.reported[run] if self.reported else {}
 
     def metrics(self, run: int) -> dict[str, Any]:
-        return {"eval_return": float(self.returns[run].mean())}
+        scores, reported = self._scores(run)
+        return scores | {f"eval_{name}": value for name, value in reported.items()}
 
     def summary(self, run: int) -> dict[str, Any]:
-        return self.metrics(run) | {"eval_returns": self.returns[run].tolist()}
+        scores, reported = self._scores(run)
+        limit = {"eval_step_limit": self.step_limit} if self.step_limit else {}
+        return scores | reported | limit | {"eval_returns": self.returns[run].tolist()}
+
+
+def step_limit(episodes: int, training_steps: int) -> int:
+    """Where to cut the episodes of an env with no time limit: evaluation should not cost more than
+    training did, and a clock may not decide, since the score would then depend on the machine.
+    """
+    return min(max(training_steps // max(episodes, 50), SHORTEST_CUT), DEFAULT_TIME_LIMIT)
 
 
 def play_episodes(
@@ -80,21 +123,36 @@ def play_episodes(
     act: Callable[[np.ndarray, np.ndarray], np.ndarray],
     episodes: int,
     check_in: Callable[[], None],
+    training_steps: int = 500_000,
 ) -> Episodes:
     """Those of `act(observations, is_first)`.
 
     Each env plays a fixed share: taking the first episodes to end would favour short ones.
     """
     runs, count = envs.observations.shape[:2]
-    shares = np.bincount(np.arange(episodes) % count, minlength=count)
-    returns = np.zeros((runs, shares.max() + 1, count))
-    played = np.zeros((runs, count), np.int64)
-    run_index, env_index = np.indices(played.shape)
-    first = np.ones(played.shape, bool)
-    while (playing := played < shares).any():
+    limit = step_limit(episodes, training_steps)
+    endless = envs.cut_endless(limit)
+    returns, cut = np.zeros((runs, episodes)), np.zeros((runs, episodes), bool)
+    reports = [Reports() for _ in range(runs)]
+    playing = np.tile(np.arange(count), (runs, 1))  # the number of each env's episode
+    scores, began = np.zeros(playing.shape), np.zeros(playing.shape, np.int64)
+    first, moment, left = np.ones(playing.shape, bool), 0, returns.size
+    while left:
         check_in()
         step = envs.step(act(envs.observations, first))
-        returns[run_index, played, env_index] += np.where(playing, step.rewards, 0)
-        played += step.ended & playing
-        first = step.ended
-    return Episodes(returns.reshape(runs, -1)[:, :episodes])
+        scores += step.rewards
+        first, moment = step.ended, moment + 1
+        for run, env in zip(*first.nonzero(), strict=True):
+            if (episode := playing[run, env]) < episodes:
+                returns[run, episode], left = scores[run, env], left - 1
+                cut[run, episode] = (
+                    moment - began[run, env] >= limit and not step.terminated[run, env]
+                )
+                reports[run].add(envs.reported(run, env))
+                scores[run, env], began[run, env], playing[run, env] = 0, moment, episode + count
+                if episode + count >= episodes:
+                    envs.retire(playing >= episodes)
+    reported = [some.take_means() for some in reports]
+    return (
+        Episodes(returns, cut, limit, reported) if endless else Episodes(returns, reported=reported)
+    )

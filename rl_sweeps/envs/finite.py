@@ -1,16 +1,12 @@
 """Finite MDPs whose model is published: the model as arrays, and envs that sample from it."""
 
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
-import gymnasium
 import numpy as np
 
-from rl_sweeps.envs.base import Step, VectorEnv
+from rl_sweeps.envs.base import EnvSpec, Step, VectorEnv
 from rl_sweeps.kernels import lean_kernel
 from rl_sweeps.seeding import uniform
-
-PROBE_STEPS = 300
-TRANSPARENT_WRAPPERS = (gymnasium.wrappers.TimeLimit, gymnasium.wrappers.OrderEnforcing)
 
 
 class Model(NamedTuple):
@@ -26,53 +22,21 @@ class Model(NamedTuple):
     start: np.ndarray  # the probability of starting in each state
     start_states: np.ndarray  # those where it is positive
     start_cumulative: np.ndarray
+    legal: np.ndarray  # [state, action]
 
-
-def publishes_model(env: gymnasium.Env) -> bool:
-    """Whether the env has toy-text's `P` and `initial_state_distrib`, and really follows them."""
-    inner: Any = env
-    while isinstance(inner, TRANSPARENT_WRAPPERS):
-        inner = inner.env
-    spaces = (env.observation_space, env.action_space)
-    if not (
-        inner is env.unwrapped
-        and all(
-            isinstance(space, gymnasium.spaces.Discrete) and not space.start for space in spaces
-        )
-        and hasattr(inner, "P")
-        and hasattr(inner, "initial_state_distrib")
-        and not getattr(inner, "fickle_passenger", False)  # Taxi does this outside its model.
-    ):
-        return False
-    state, inner = env.reset(seed=0)[0], cast(Any, inner)
-    probes = np.random.default_rng(0).integers(inner.action_space.n, size=PROBE_STEPS)
-    for action in probes.tolist():
-        reached, reward, terminated, truncated, _ = env.step(action)
-        published = [tuple(outcome[1:]) for outcome in inner.P[state][action]]
-        if (reached, reward, terminated) not in published:
-            return False
-        state = env.reset()[0] if terminated or truncated else reached
-    return True
-
-
-def read_model(env: gymnasium.Env) -> Model:
-    inner: Any = env.unwrapped
-    states, actions = int(inner.observation_space.n), int(inner.action_space.n)
-    pairs = [
-        [outcome for outcome in inner.P[state][action] if outcome[0] > 0]
-        for state in range(states)
-        for action in range(actions)
-    ]
-    counts = [len(outcomes) for outcomes in pairs]
-    offsets = np.cumsum([0, *counts])
-    chances, successors, rewards, terminal = np.array([o for p in pairs for o in p], float).T.copy()
-    totals = np.cumsum(chances)
-    cumulative = totals - np.repeat((totals - chances)[offsets[:-1]], counts)
-    start = np.asarray(inner.initial_state_distrib, float)
-    outcomes = chances, cumulative, successors.astype(np.int64), rewards, terminal.astype(bool)
-    return Model(
-        actions, offsets, *outcomes, start, np.flatnonzero(start), start[start > 0].cumsum()
-    )
+    @classmethod
+    def of(cls, pairs: list[list[tuple]], start: np.ndarray, legal: np.ndarray) -> "Model":
+        """From each pair's outcomes, as (probability, successor, reward, terminal)."""
+        pairs = [[outcome for outcome in outcomes if outcome[0] > 0] for outcomes in pairs]
+        counts = [len(outcomes) for outcomes in pairs]
+        offsets = np.cumsum([0, *counts])
+        columns = np.array([outcome for outcomes in pairs for outcome in outcomes], float).T
+        chances, successors, rewards, terminal = columns.copy()
+        totals = np.cumsum(chances)
+        cumulative = totals - np.repeat((totals - chances)[offsets[:-1]], counts)
+        outcomes = chances, cumulative, successors.astype(np.int64), rewards, terminal.astype(bool)
+        starts = start, np.flatnonzero(start), start[start > 0].cumsum()
+        return cls(legal.shape[1], offsets, *outcomes, *starts, legal)
 
 
 @lean_kernel
@@ -118,8 +82,8 @@ def _step(
 
 
 class FiniteEnvs(VectorEnv):
-    def __init__(self, model: Model, limit: int, seeds: np.ndarray) -> None:
-        self._model, self._limit = model, limit
+    def __init__(self, model: Model, spec: EnvSpec, seeds: np.ndarray) -> None:
+        self._model, self._limit, self._endless = model, spec.max_episode_steps, spec.endless
         self.streams = seeds.copy()
         self.ages = np.zeros(seeds.shape, np.int64)
         self.observations = np.zeros(seeds.shape, np.int64)
@@ -130,3 +94,7 @@ class FiniteEnvs(VectorEnv):
     def step(self, actions: np.ndarray) -> Step:
         _step(self._model, self._limit, self.ages, self.streams, actions, self._step)
         return self._step
+
+    def cut_endless(self, steps: int) -> bool:
+        self._limit = steps if self._endless else self._limit
+        return self._endless

@@ -1,7 +1,8 @@
 """What an env shows, and how that lies in the one array that acting and replay handle."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -19,9 +20,16 @@ class Observed:
     dtype: str
     states: int | None = None  # how many there are, when observations are discrete
     bounds: Range | None = None  # as declared, when all are finite
-    # What a network takes as full size: a vector's entries go from here to [-1, 1], and an image
-    # to [0, 1], by one range or by one for each channel. None leaves the values as they are.
-    usual_range: Range | None = None
+    find_range: Callable[[], Range | None] = field(default=lambda: None, compare=False, repr=False)
+
+    @property
+    def usual_range(self) -> Range | None:
+        """What a network takes as full size. Finding it may take some play, so it waits till now.
+
+        A vector's entries go from here to [-1, 1], and an image to [0, 1], by one range or by one
+        for each channel. None leaves the values as they are.
+        """
+        return self.find_range()
 
 
 class Field(NamedTuple):
@@ -46,7 +54,9 @@ class Frame(NamedTuple):
     fields: tuple[Field, ...] = ()
 
     @classmethod
-    def holding(cls, arrays: list[tuple[tuple[int, ...], str]]) -> "Frame":
+    def holding(cls, arrays: list[tuple[tuple[int, ...], str]], flags: int = 0) -> "Frame":
+        """The arrays, by shape and type, and then a mask of so many flags."""
+        arrays = [*arrays, ((flags,), "bool")] if flags else arrays
         if len(arrays) == 1:
             return cls(*arrays[0])
         fields, start = [], 0

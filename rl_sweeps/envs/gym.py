@@ -1,150 +1,228 @@
-"""Any Gymnasium env with discrete actions, stepped one by one."""
+"""Any Gymnasium env with discrete actions, for a pack of runs, on one core or several."""
 
-import importlib
+import base64
+import math
+import mmap
 import zlib
-from collections.abc import Callable
+from array import array
+from dataclasses import asdict
+from functools import partial
 from typing import Any
 
-import gymnasium
 import numpy as np
-from gymnasium.envs import toy_text
 
-from rl_sweeps.envs.base import DEFAULT_TIME_LIMIT, EnvSpec, Grid, Step, VectorEnv
-from rl_sweeps.envs.finite import publishes_model
-from rl_sweeps.envs.spaces import encoding
-from rl_sweeps.errors import UserError, suggestion
-from rl_sweeps.seeding import uniform
+from rl_sweeps.envs.base import Step, VectorEnv
+from rl_sweeps.envs.described import Described
+from rl_sweeps.envs.episodes import Reports
+from rl_sweeps.envs.forks import Forked, Here, Host
+from rl_sweeps.envs.team import RETIRED, Team
+from rl_sweeps.errors import Unpackable, UserError
 from rl_sweeps.state import State
 
-
-def _registration(env_id: str) -> Any:
-    module, _, name = env_id.rpartition(":")
-    if name.startswith("ALE/"):
-        raise UserError(f"{name} is an Atari game: choose env=atari env.game=NAME.")
-    try:
-        if module:
-            importlib.import_module(module)
-    except ImportError as error:
-        raise UserError(
-            f"Cannot import '{module}': {error}. Install its package, or launch from its folder."
-        ) from error
-    if name not in gymnasium.registry:
-        raise UserError(f"Unknown Gymnasium id '{name}'. {suggestion(name, gymnasium.registry)}")
-    return gymnasium.registry[name]
+REPLAY_SECONDS = 600  # A longer replay could use up a requeued job's time, and every later one's.
+QUICKEST_STEP_SECONDS = 1e-5  # what a step takes with the checks, however quick the env
 
 
-def defining_modules(env_id: str) -> list[str]:
-    entry = _registration(env_id).entry_point
-    source = entry.partition(":")[0] if isinstance(entry, str) else getattr(entry, "__module__", "")
-    modules = {env_id.rpartition(":")[0], source}
-    return sorted(name for name in modules if name and name.partition(".")[0] != "gymnasium")
-
-
-def make_env(env_id: str, kwargs: dict[str, Any], limit: int | None, render: bool) -> gymnasium.Env:
-    registration = _registration(env_id)
-    if render:
-        kwargs = kwargs | {"render_mode": "rgb_array"}
-    try:
-        return gymnasium.make(registration, limit, disable_env_checker=True, **kwargs)
-    except Exception as error:
-        cause = f"{type(error).__name__}: {error}"
-        raise UserError(f"Cannot make {env_id}. Check env.kwargs. {cause}") from error
-
-
-def _grid(env: Any) -> Grid | None:
-    if isinstance(env, toy_text.FrozenLakeEnv):
-        rows = tuple(row.tobytes().decode() for row in np.asarray(env.desc))
-        return Grid(rows, ((-1, 0), (0, 1), (1, 0), (0, -1)))
-    if isinstance(env, toy_text.CliffWalkingEnv):
-        return Grid((*["F" * 12] * 3, f"S{'H' * 10}G"), ((0, -1), (1, 0), (0, 1), (-1, 0)))
-    return None
-
-
-def describe_env(env: gymnasium.Env) -> EnvSpec:
-    assert env.spec is not None
-    if not isinstance(env.action_space, gymnasium.spaces.Discrete):
-        kind = "continuous" if isinstance(env.action_space, gymnasium.spaces.Box) else "compound"
-        raise UserError(
-            f"{env.spec.id} has a {kind} action space, {env.action_space}, and these methods need "
-            "discrete actions. Choose another env, or wrap it to give Discrete actions."
-        )
-    return EnvSpec(
-        actions=int(env.action_space.n),
-        max_episode_steps=env.spec.max_episode_steps or DEFAULT_TIME_LIMIT,
-        has_time_limit=env.spec.max_episode_steps is not None,
-        has_model=publishes_model(env),
-        grid=_grid(env.unwrapped),
-        **encoding(env.observation_space)[0],
-    )
+def _shared_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """An array that forked children write into too."""
+    memory = mmap.mmap(-1, math.prod(shape) * np.dtype(dtype).itemsize)
+    return np.frombuffer(memory, dtype).reshape(shape)
 
 
 class GymEnvs(VectorEnv):
-    """Every episode has its own seed, so that seed and the actions since are its checkpoint."""
+    """A checkpoint holds the actions taken, and the variables that play has changed.
 
-    def __init__(self, make: Callable[[], gymnasium.Env], spec: EnvSpec, seeds: np.ndarray) -> None:
-        self._envs = {index: make() for index in np.ndindex(seeds.shape)}
-        first = self._envs[0, 0]
-        self._limit = spec.max_episode_steps
-        self._encode = encoding(first.observation_space)[1]
-        self._first_action = int(getattr(first.action_space, "start", 0))
-        self._actions: dict[tuple[int, ...], list[int]] = {}
+    To resume, each env plays its present episode again, and its variables are put back. If that
+    cannot be seen to restore everything, the run's whole history is played again instead.
+    """
+
+    def __init__(
+        self, env: Described, seeds: np.ndarray, threads: int, render: bool, packed: bool
+    ) -> None:
+        (runs, count), frame = seeds.shape, env.spec.frame
+        self._env, self._seeds, self._render = env, seeds, render
+        self._limit = env.spec.max_episode_steps
+        self._packed = packed or runs > 1
+        self._cores = min(threads, count) if env.is_slow and not env.is_isolated else 1
+        frames = [_shared_zeros((runs, count, *frame.shape), frame.dtype) for _ in range(2)]
+        self._step = Step(
+            *frames, *(_shared_zeros(seeds.shape, kind) for kind in (float, bool, bool))
+        )
+        self._retired: np.ndarray | None = None
+        self._asked, self._exact = False, True
         self._restarted = np.zeros(seeds.shape, bool)
+        self._last_reports: dict[tuple[int, int], dict[str, float]] = {}
+        self._reports = [Reports() for _ in range(runs)]
+        code = np.min_scalar_type(-env.spec.actions).char
+        self._logs = [array(code) for _ in range(runs)]  # the actions, as [step, env]
+        self._whole = [not env.blueprint.self_contained] * runs  # whether a log keeps all history
+        self.observations = self._step.observations
         self.streams = seeds.copy()
-        self.episode_seeds = np.zeros(seeds.shape, np.int64)
-        self.checksums = np.zeros(seeds.shape, np.int64)  # of all that the episode has shown
-        self.observations = np.zeros((*seeds.shape, *spec.shape), spec.dtype)
-        self._step = Step.around(self.observations)
-        for index in self._envs:
-            self._new_episode(index)
+        self.episode_seeds, self.checksums = np.zeros((2, *seeds.shape), np.int64)
+        self._teams: list[list[Host]] = [[] for _ in range(runs)]
+        try:
+            for run in range(runs):
+                self._make_teams(run)
+                self._all(run, "start")
+        except BaseException:
+            self.close()
+            raise
 
-    def _new_episode(self, index: tuple[int, ...]) -> None:
-        self.episode_seeds[index] = uniform(self.streams[index[0]], index[1]) * 2**31
-        self._begin(index)
+    def _make_teams(self, run: int) -> None:
+        env, seeds = self._env, list(enumerate(self._seeds[run].tolist()))
+        team = partial(Team, env.blueprint, env.codec, Step(*(part[run] for part in self._step)))
+        host = Forked if env.is_isolated or self._cores > 1 else Here
+        while self._teams[run]:
+            self._teams[run].pop().close()
+        for share in np.array_split(np.arange(len(seeds)), self._cores):
+            some = dict(seeds[share[0] : share[-1] + 1])
+            self._teams[run].append(
+                host(partial(team, some, isolated=env.is_isolated, render=self._render))
+            )
 
-    def _begin(self, index: tuple[int, ...]) -> None:
-        self._actions[index], self.checksums[index] = [], 0
-        self._see(index, self._envs[index].reset(seed=int(self.episode_seeds[index]))[0], 0.0)
+    def _all(self, run: int, method: str, *arguments: Any) -> list[Any]:
+        for team in self._teams[run]:
+            team.ask(method, *arguments)
+        return [team.answer() for team in self._teams[run]]
 
-    def _see(self, index: tuple[int, ...], observation: Any, reward: float) -> None:
-        self.observations[index] = self._encode(observation)
-        seen = self.observations[index].tobytes() + reward.hex().encode()
-        self.checksums[index] = zlib.crc32(seen, int(self.checksums[index]))
-
-    def _act(self, index: tuple[int, ...], action: int) -> tuple[float, bool, bool]:
-        seen, reward, over, cut, _ = self._envs[index].step(action + self._first_action)
-        self._actions[index].append(action)
-        self._see(index, seen, float(reward))
-        return float(reward), over, over or cut or len(self._actions[index]) >= self._limit
+    def start_step(self, actions: np.ndarray) -> None:
+        if self._retired is not None:
+            actions = np.where(self._retired, RETIRED, actions)
+        for teams, log, chosen in zip(self._teams, self._logs, actions.tolist(), strict=True):
+            log.extend(chosen)
+            for team in teams:
+                team.ask("step", chosen, self._limit)
+        self._asked = True
 
     def step(self, actions: np.ndarray) -> Step:
-        step = self._step
-        for index in self._envs:
-            outcome = self._act(index, int(actions[index]))
-            step.rewards[index], step.terminated[index], step.ended[index] = outcome
-            step.reached[index] = self.observations[index]
-            if step.ended[index]:
-                self._new_episode(index)
-        return step
+        if not self._asked:
+            self.start_step(actions)
+        self._asked = False
+        for run, teams in enumerate(self._teams):
+            for team in teams:
+                for env, reported in team.answer():
+                    self._last_reports[run, env] = reported
+                    self._reports[run].add(reported)
+        return self._step
+
+    def cut_endless(self, steps: int) -> bool:
+        self._limit = steps if self._env.spec.endless else self._limit
+        return self._env.spec.endless
+
+    def retire(self, finished: np.ndarray) -> None:
+        self._retired = finished
+
+    def reported(self, run: int, env: int) -> dict[str, float]:
+        return self._last_reports[run, env]
+
+    def take_metrics(self, run: int) -> dict[str, float]:
+        if not run and (self._packed or self._cores > 1):
+            self._shared_changes(run)
+        return self._reports[run].take_means()
+
+    def _shared_changes(self, run: int) -> dict[str, str | None]:
+        """They may come later than the survey looked, and must then touch no other run's result."""
+        changes = {
+            path: text for some in self._all(run, "shared_changes") for path, text in some.items()
+        }
+        if changes and not self._env.is_isolated:
+            cause = (
+                f"{self._env.blueprint.name} changed {next(iter(changes))}, which its envs share"
+            )
+            if self._cores > 1:
+                raise UserError(f"{cause}, so they must be in one process. Set env.isolate=true.")
+            if self._packed:
+                raise Unpackable(cause)
+        return changes
 
     def state_dict(self, run: int) -> State:
-        logs = [self._actions[run, env] for env in range(self.streams.shape[1])]
-        return super().state_dict(run) | {"actions": logs}
+        saved = [record for records in self._all(run, "save") for record in records]
+        for values, name in self._arrays():
+            values[run] = [record.pop(name) for record in saved]
+        log, count = self._logs[run], len(saved)
+        seconds = len(log) / self._cores * max(self._env.glance.step_seconds, QUICKEST_STEP_SECONDS)
+        self._whole[run] &= seconds < REPLAY_SECONDS
+        if not self._whole[run]:
+            del log[: len(log) - count * max(record["age"] for record in saved)]
+        record = {
+            "envs": saved,
+            "shared": self._shared_changes(run),
+            "log": base64.b64encode(zlib.compress(log, 1)).decode(),
+            "whole": self._whole[run],
+            "reports": asdict(self._reports[run]),
+        }
+        return super().state_dict(run) | {"record": [record]}
+
+    def _arrays(self) -> list[tuple[np.ndarray, str]]:
+        return [
+            (self.streams, "stream"),
+            (self.episode_seeds, "seed"),
+            (self.checksums, "checksum"),
+        ]
 
     def load_state_dict(self, run: int, state: State) -> None:
-        for env, actions in enumerate(state["actions"]):
-            index, expected = (run, env), self.checksums[run, env]
-            self._begin(index)
-            ended_early = any(self._act(index, action)[2] for action in actions)
-            self._restarted[index] = ended_early or self.checksums[index] != expected
-            if self._restarted[index]:
-                self._new_episode(index)
+        if "record" in state:
+            (record,) = state["record"]
+        else:
+            record = self._from_format_1(state["actions"])
+        saved = [
+            some | {name: int(values[run, env]) for values, name in self._arrays()}
+            for env, some in enumerate(record["envs"])
+        ]
+        log = self._logs[run] = array(
+            self._logs[run].typecode, zlib.decompress(base64.b64decode(record["log"]))
+        )
+        self._whole[run], self._reports[run] = record["whole"], Reports(**record["reports"])
+        history = np.array(log).reshape(-1, len(saved))
+        exact = self._replay_episodes(run, saved, history, record["shared"])
+        if not exact and record["whole"]:
+            self._make_teams(run)
+            exact = all(self._all(run, "replay_history", saved, history, self._limit))
+            if exact:
+                self._restarted[run] = False
+                exact = all(self._all(run, "restore", saved, record["shared"]))
+            else:
+                self._replay_episodes(run, saved, history, record["shared"])
+        self._all(run, "restart", self._restarted[run].tolist())
+        self._whole[run] &= exact
+        self._exact &= exact
+
+    def _replay_episodes(
+        self, run: int, saved: list[State], history: np.ndarray, shared: Any
+    ) -> bool:
+        actions = [
+            history[len(history) - some["age"] :, env].tolist() for env, some in enumerate(saved)
+        ]
+        alike = np.concatenate(self._all(run, "replay_episodes", saved, actions, self._limit))
+        self._restarted[run] = ~alike
+        if shared is None:  # Format 1 kept no variables.
+            return bool(alike.all()) and self._env.blueprint.self_contained
+        restored = all(self._all(run, "restore", saved, shared))
+        return bool(alike.all()) and restored and all(self._all(run, "sees_all"))
+
+    def _from_format_1(self, actions: list[list[int]]) -> State:
+        longest = max(map(len, actions))
+        log = np.array(
+            [[0] * (longest - len(some)) + some for some in actions], self._logs[0].typecode
+        )
+        return {
+            "envs": [{"age": len(some)} for some in actions],
+            "shared": None,
+            "log": base64.b64encode(zlib.compress(log.T.tobytes())),
+            "whole": False,
+            "reports": {},
+        }
 
     def restarted(self) -> np.ndarray:
         return self._restarted
 
+    def exact(self) -> bool:
+        return self._exact
+
     def render(self) -> np.ndarray:
-        return np.asarray(self._envs[0, 0].render())
+        return self._all(0, "render")[0]
 
     def close(self) -> None:
-        for env in self._envs.values():
-            env.close()
+        for teams in self._teams:
+            while teams:
+                teams.pop().close()

@@ -34,7 +34,9 @@ def test_evaluation_gives_each_env_a_fixed_share():
         def act(observations, _):
             return np.zeros(observations.shape[:2], np.int64)
 
-        return play_episodes(option.build(some_seeds), act, episodes, lambda: None)[0].tolist()
+        return (
+            play_episodes(option.build(some_seeds), act, episodes, lambda: None).returns[0].tolist()
+        )
 
     alone = [play(seeds[:, [env]], share) for env, share in enumerate((3, 2, 2))]
     assert sorted(play(seeds, 7)) == sorted(score for scores in alone for score in scores)

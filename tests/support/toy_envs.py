@@ -69,7 +69,7 @@ class Faulty(Recall):
 class Unrepeatable(Counting):
     def step(self, action):
         observation, *rest = super().step(action)
-        return observation + np.random.default_rng().random(), *rest
+        return observation + os.urandom(1)[0] / 256, *rest
 
 
 class Showing(gymnasium.Env):

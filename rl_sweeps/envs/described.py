@@ -1,0 +1,70 @@
+"""A Gymnasium env's blueprint, with what probing it has shown. Each probe is made once."""
+
+from functools import cached_property, partial
+from typing import Any
+
+from rl_sweeps.envs.base import EnvSpec
+from rl_sweeps.envs.codec import Codec
+from rl_sweeps.envs.forks import Forked, Here, once
+from rl_sweeps.envs.frames import Observed, Range
+from rl_sweeps.envs.making import Blueprint
+from rl_sweeps.envs.probe import Glance, Probe, Survey
+
+SLOW_STEP_SECONDS = 5e-4  # far longer than a message to another process takes
+
+
+class Described:
+    def __init__(self, blueprint: Blueprint, believe_bounds: bool = False) -> None:
+        self.blueprint, self._believe_bounds = blueprint, believe_bounds or blueprint.format_1
+        self._may_fork = blueprint.isolate is not False
+
+    def _probe(self, method: str, *arguments: Any) -> Any:
+        """In a child, so that whatever the env counts or remembers starts afresh in the run."""
+        host = Forked if self._may_fork and not self.blueprint.self_contained else Here
+        return once(host, partial(Probe, self.blueprint), method, *arguments)
+
+    @cached_property
+    def glance(self) -> Glance:
+        return self._probe("glance")
+
+    @cached_property
+    def survey(self) -> Survey:
+        return self._probe("survey", self.codec)
+
+    def table(self) -> Any:
+        return self._probe("table", self.codec.masked)
+
+    @property
+    def codec(self) -> Codec:
+        return self.glance.codec
+
+    @property
+    def is_slow(self) -> bool:
+        return self._may_fork and self.glance.step_seconds > SLOW_STEP_SECONDS
+
+    @property
+    def is_isolated(self) -> bool:
+        """Whether each run, and each evaluation, keeps its envs in a process of their own."""
+        if self.blueprint.isolate is not None:
+            return self.blueprint.isolate
+        return not self.blueprint.self_contained and self.survey.shares_state
+
+    def _usual_range(self, index: int) -> Range | None:
+        part = self.codec.parts[index]
+        if self._believe_bounds or part.observation == "discrete":
+            return part.bounds()
+        return self.survey.ranges[index]
+
+    @cached_property
+    def spec(self) -> EnvSpec:
+        codec = self.codec
+        arrays = {
+            part.leaves[0].name: Observed(
+                *part[:3], part.states, part.bounds(), partial(self._usual_range, index)
+            )
+            for index, part in enumerate(codec.parts)
+        }
+        first, *others = arrays.values()
+        whole = Observed("compound", (), "uint8") if others else first
+        rules = self.glance.rules | {"actions": codec.action.count, "masked": codec.masked}
+        return EnvSpec(**vars(whole), **rules, parts=arrays if others else {})

@@ -1,0 +1,135 @@
+"""One Gymnasium env, held to its word, and played so that any episode can be played again."""
+
+import math
+import zlib
+from contextlib import nullcontext
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from rl_sweeps.envs.base import SUCCESS
+from rl_sweeps.envs.codec import MASK, Codec, brief
+from rl_sweeps.envs.generators import Generators
+from rl_sweeps.envs.making import Blueprint, layers
+from rl_sweeps.envs.writers import Misfit, numbers
+from rl_sweeps.errors import UserError
+
+LOST_LIFE = object()  # in place of `terminated`: nothing is bootstrapped, and the episode goes on
+API = {
+    "reset": ("observation", "info"),
+    "step": ("observation", "reward", "terminated", "truncated", "info"),
+}
+
+
+def unpacked(env_name: str, method: str, result: Any) -> Any:
+    """What `reset` or `step` returned, if it has the form that Gymnasium prescribes."""
+    fields = API[method]
+    is_complete = isinstance(result, tuple | list) and len(result) == len(fields)
+    if is_complete and (result[-1] is None or hasattr(result[-1], "keys")):
+        return *result[:-1], result[-1] or {}
+    raise UserError(
+        f"{env_name}'s {method} returned {brief(result)}. It must return ({', '.join(fields)}), "
+        "where info is a dict."
+    )
+
+
+class _CheckedStep(gymnasium.Wrapper):
+    """Goes inside a time limit, which would take a faulty result apart before we saw it."""
+
+    def __init__(self, env: gymnasium.Env, name: str) -> None:
+        super().__init__(env)
+        self._name = name
+
+    def step(self, action: Any) -> Any:
+        result = self.env.step(action)
+        is_usual = type(result) is tuple and len(result) == 5
+        return result if is_usual else unpacked(self._name, "step", result)
+
+
+class Player:
+    def __init__(
+        self, blueprint: Blueprint, codec: Codec, frame: np.ndarray, render: bool = False
+    ) -> None:
+        generators = Generators(blueprint.uses_torch)
+        self.env = blueprint.make(render=render, generators=generators)
+        for layer in [] if blueprint.self_contained else list(layers(self.env)):
+            if isinstance(layer, gymnasium.wrappers.TimeLimit):
+                layer.env = _CheckedStep(layer.env, blueprint.name)
+        self.made_at_random = generators.drew
+        self.generators: Any = None if blueprint.self_contained else generators
+        self._name, self._frame = blueprint.name, frame
+        self._write, self._action = codec.writer(frame), codec.action
+        self._legal = codec.arrays(frame)[-1] if codec.masked else None
+        self._metrics = {"is_success": SUCCESS} | {
+            key: f"info_{key}" for key in blueprint.info_keys
+        }
+        self._expects_no_mask = blueprint.action_mask is None and not codec.masked
+        self.reported: dict[str, float] = {}  # the episode's last word on each metric
+        self.age = self.checksum = 0  # the episode's steps, and all that they have shown
+
+    def allows(self, action: int) -> bool:
+        return self._legal is None or self._legal[action]
+
+    def begin(self, seed: int) -> None:
+        with self.generators or nullcontext():
+            if self.generators:
+                self.generators.seed(seed)
+            observation, info = unpacked(self._name, "reset", self.env.reset(seed=seed))
+        self.reported, self.age, self.checksum = {}, 0, 0
+        self._see(observation, 0.0, info, False)
+
+    def act(self, action: int, limit: int) -> tuple[float, bool, bool]:
+        """The reward, whether nothing is to be bootstrapped, and whether the episode is over."""
+        if self.generators:
+            with self.generators:
+                result = self.env.step(self._action(action))
+        else:
+            result = self.env.step(self._action(action))
+        if type(result) is not tuple or len(result) != 5 or type(result[4]) is not dict:
+            result = unpacked(self._name, "step", result)
+        observation, reward, terminated, truncated, info = result
+        reward = (
+            float(reward) if isinstance(reward, float | int) else self._number("reward", reward)
+        )
+        if not math.isfinite(reward):
+            raise self._refusal("reward", reward, "is NaN or infinite")
+        self.age += 1
+        ended = self.age >= limit
+        if terminated is LOST_LIFE:
+            terminated = True
+        elif terminated is not False or truncated is not False:
+            terminated = self._flag("terminated", terminated)
+            ended |= terminated | self._flag("truncated", truncated)
+        self._see(observation, reward, info, ended)
+        return reward, terminated, ended
+
+    def _see(self, observation: Any, reward: float, info: Any, is_final: bool) -> None:
+        self._write(observation, info, is_final)
+        self.checksum = zlib.crc32(reward.hex().encode(), zlib.crc32(self._frame, self.checksum))
+        if not info:
+            return
+        for key, metric in self._metrics.items():
+            if info.get(key) is not None and math.isfinite(value := self._number(key, info[key])):
+                self.reported[metric] = value
+        if self._expects_no_mask and info.get(MASK) is not None:
+            raise UserError(
+                f"{self._name} gave an action mask, though its first steps had none. Set "
+                "env.action_mask=true to honour its masks, or false to ignore them."
+            )
+
+    def _number(self, name: str, value: Any) -> float:
+        try:
+            return float(value if isinstance(value, np.number | np.bool_) else numbers(value, ()))
+        except Misfit as misfit:
+            raise self._refusal(name, value, f"{misfit}: it must be one number") from None
+
+    def _flag(self, name: str, value: Any) -> bool:
+        if not isinstance(value, bool | np.bool_) and self._number(name, value) not in (0, 1):
+            raise self._refusal(name, value, "is neither true nor false")
+        return bool(value)
+
+    def _refusal(self, name: str, value: Any, reason: str) -> UserError:
+        return UserError(
+            f"{self._name} gave {name}={brief(value)}, which {reason}. Correct the env."
+        )

@@ -1,0 +1,166 @@
+"""What must be known of an env before it trains, found by making it and playing a little."""
+
+import time
+from contextlib import closing, suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rl_sweeps.envs import models
+from rl_sweeps.envs.actions import Actions
+from rl_sweeps.envs.base import DEFAULT_TIME_LIMIT
+from rl_sweeps.envs.codec import MASK, Codec, brief
+from rl_sweeps.envs.frames import Range
+from rl_sweeps.envs.generators import Generators
+from rl_sweeps.envs.making import Blueprint, time_limit
+from rl_sweeps.envs.player import Player, unpacked
+from rl_sweeps.envs.scale import usual_range
+from rl_sweeps.envs.snapshot import ITERATOR, Watch
+from rl_sweeps.envs.spaces import part_in_format_1, parts_of
+from rl_sweeps.errors import UserError
+
+GLANCE_STEPS = 3
+SURVEY_STEPS = 80  # in each of three envs
+SURVEY_LIMITS = 8, SURVEY_STEPS, SURVEY_STEPS  # Short episodes show what only a reset changes.
+
+
+class Glance(NamedTuple):
+    """Enough to plan a run."""
+
+    codec: Codec
+    rules: dict[str, Any]  # the fields of `EnvSpec` that the codec does not give
+    remarks: list[str]
+    step_seconds: float
+
+
+class Survey(NamedTuple):
+    """What a run needs besides."""
+
+    ranges: list[Range | None]  # for each part
+    shares_state: bool  # whether play changes the env's classes or modules
+
+
+class Probe:
+    """It is seeded by constants, so that it finds the same for every run on any machine.
+
+    An env that fails in play is left to fail in its run, where that costs no other run.
+    """
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        self._blueprint = blueprint
+
+    def close(self) -> None:
+        """Each method closes the envs that it makes."""
+
+    def glance(self) -> Glance:
+        blueprint = self._blueprint
+        generators = Generators(blueprint.uses_torch)
+        with closing(blueprint.make(generators=generators)) as env, generators:
+            space, actions = env.observation_space, Actions(env.action_space, blueprint.name)
+            if blueprint.format_1:
+                parts, left_out = [part_in_format_1(space)], []
+            else:
+                parts, left_out = parts_of(space, blueprint.channels)
+            codec = Codec(blueprint.name, brief(space), parts, actions)
+            keys, seconds = self._first_steps(env, codec)
+            masked = MASK in keys if blueprint.action_mask is None else blueprint.action_mask
+            codec = replace(codec, masked=masked)
+            remarks = [
+                f"'{leaf.name}' is left out of the observation: {type(leaf.space).__name__} is not "
+                "numbers of a fixed size. If the task needs it, encode it with a wrapper."
+                for leaf in left_out
+            ]
+            return Glance(
+                codec, self._rules(env, masked), remarks + self._remarks(codec, keys), seconds
+            )
+
+    def _first_steps(self, env: Any, codec: Codec) -> tuple[set[str], float]:
+        """The keys of the first infos, and the time of the quickest step."""
+        keys: set[str] = set()
+        times: list[float] = []
+        try:
+            observation, info = unpacked(codec.env_name, "reset", env.reset(seed=0))
+            codec.encode(observation)
+        except UserError:
+            raise
+        except Exception:
+            return keys, 0
+        with suppress(Exception):
+            for _ in range(GLANCE_STEPS):
+                keys.update(info)
+                heeded = self._blueprint.action_mask is not False and info.get(MASK) is not None
+                action = codec.action(int(codec.action.legal(info[MASK]).argmax()) if heeded else 0)
+                started = time.perf_counter()
+                *_, terminated, truncated, info = env.step(action)
+                times.append(time.perf_counter() - started)
+                keys.update(info)
+                if terminated or truncated:
+                    info = env.reset()[1]
+        return keys, min(times, default=0)
+
+    def _rules(self, env: Any, masked: bool) -> dict[str, Any]:
+        blueprint, limit = self._blueprint, time_limit(env)
+        has_model = is_table = False
+        if models.publishes_table(env) and (not masked or hasattr(env.unwrapped, "action_mask")):
+            has_model = is_table = models.is_its_table(env)
+            with suppress(Exception):
+                has_model = is_table or models.agrees_with_table(env, not blueprint.format_1)
+        return {
+            "max_episode_steps": limit or DEFAULT_TIME_LIMIT,
+            "has_time_limit": limit is not None,
+            "endless": not blueprint.chosen_limit and not 0 < (limit or 0) <= DEFAULT_TIME_LIMIT,
+            "has_model": has_model,
+            "runs_on_model": has_model
+            if blueprint.format_1
+            else is_table and not blueprint.info_keys,
+            "grid": models.grid_of(env),
+        }
+
+    def _remarks(self, codec: Codec, keys: set[str]) -> list[str]:
+        remarks = []
+        for part in codec.parts:
+            (leaf, *_), (channels, *sides) = part.leaves, part.shape or (0,)
+            if part.observation == "image" and len(leaf.space.shape) > 2:
+                chosen, other = ("last", "first") if part.channels_last else ("first", "last")
+                remarks.append(
+                    f"The {leaf.name or 'observation'} of shape {leaf.space.shape} is read with "
+                    f"its channels {chosen}, as {channels} of {sides[0]}x{sides[1]}. "
+                    f"env.channels={other} reads it the other way."
+                )
+        if codec.masked:
+            remarks.append("Its action masks are honoured. env.action_mask=false ignores them.")
+        if missing := [key for key in self._blueprint.info_keys if key not in keys]:
+            remarks.append(
+                f"Its first infos lack {', '.join(missing)} of env.info_keys. They have: "
+                f"{', '.join(sorted(map(str, keys))) or 'nothing'}."
+            )
+        return remarks
+
+    def table(self, masked: bool) -> Any:
+        with closing(self._blueprint.make()) as env:
+            return models.read_table(env, masked)
+
+    def survey(self, codec: Codec) -> Survey:
+        frame = np.zeros(codec.frame.shape, codec.frame.dtype)
+        frames: list[np.ndarray] = []
+        draws, shared = np.random.default_rng(0), None
+        for limit in SURVEY_LIMITS:
+            player = Player(self._blueprint, codec, frame)
+            # From now on, since the first env to be made may fill caches that never change again.
+            shared = shared or Watch(self._blueprint.shared_places())
+            with closing(player.env), suppress(Exception):
+                ended = True
+                for _ in range(SURVEY_STEPS):
+                    if ended:
+                        player.begin(int(draws.integers(2**31)))
+                        frames.append(frame.copy())
+                    legal = (
+                        codec.arrays(frame)[-1].nonzero()[0] if codec.masked else codec.action.count
+                    )
+                    ended = player.act(int(draws.choice(legal)), limit)[2]
+                    frames.append(frame.copy())
+        seen = codec.arrays(np.array(frames, frame.dtype).reshape(-1, *frame.shape))
+        ranges = [usual_range(*pair) for pair in zip(codec.parts, seen, strict=False)]
+        assert shared is not None
+        return Survey(ranges, bool(shared.changes()) or shared.first.has(ITERATOR))

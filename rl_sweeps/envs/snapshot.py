@@ -1,0 +1,207 @@
+"""The variables of an env as plain data, to find what play changes, and to put that back.
+
+Only numbers, text, arrays, containers of those and the states of generators are ever rebuilt, and
+only inside objects that exist already. So, unlike a pickle, a snapshot cannot run anything.
+"""
+
+import json
+import random
+import re
+import zlib
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Callable, Iterator
+from enum import Enum
+from functools import partial
+from io import IOBase
+from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+LONGEST_TEXT = 2**20  # a larger value is compared by its checksum, and cannot be put back
+SEQUENCES = {kind.__name__: kind for kind in (list, tuple, deque, set, frozenset)}
+MAPPINGS = (dict, defaultdict, Counter, OrderedDict)
+CONSTANTS = (type, ModuleType, Enum, range, bytes, slice, property, np.dtype)
+# These modules' objects hold nothing that decides what an env does.
+INERT_MODULES = {"_abc", "_thread", "__future__", "logging", "pathlib", "re", "types", "typing"}
+CHECKSUM, OPAQUE, ITERATOR = "#?~"  # how the texts start that are not JSON
+
+
+def _encode(value: Any) -> Any:
+    """Raises `TypeError` for anything but plain data."""
+    kind = type(value)
+    if value is None or kind in (bool, int, float, str):
+        return value
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufU":
+        data = value.tobytes()
+        text = data.hex() if len(data) < LONGEST_TEXT else f"{zlib.crc32(data)}{' ' * LONGEST_TEXT}"
+        return ["array", value.dtype.str, value.shape if kind is np.ndarray else None, text]
+    if kind in SEQUENCES.values():
+        entries = [_encode(entry) for entry in value]
+        return [kind.__name__, sorted(entries, key=repr) if kind in (set, frozenset) else entries]
+    if kind in MAPPINGS:
+        return ["dict", [[_encode(key), _encode(entry)] for key, entry in value.items()]]
+    raise TypeError
+
+
+def _decode(data: Any) -> Any:
+    match data:
+        case ["array", dtype, shape, text]:
+            values = np.frombuffer(bytearray.fromhex(text), dtype)
+            return values[0] if shape is None else values.reshape(shape)
+        case ["dict", pairs]:
+            return {_decode(key): _decode(entry) for key, entry in pairs}
+        case [kind, entries]:
+            return SEQUENCES[kind](map(_decode, entries))
+    return data
+
+
+def _put(assign: Callable[[Any], None] | None, old: Any, new: Any) -> None:
+    """In place where possible, since other variables may hold the same object."""
+    if isinstance(old, np.ndarray) and isinstance(new, np.ndarray) and old.flags.writeable:
+        if (old.shape, old.dtype) == (new.shape, new.dtype):
+            old[...] = new
+            return
+    elif isinstance(old, list | deque | set | dict) and isinstance(old, type(new)):
+        old.clear()
+        (old.update if isinstance(old, set | dict) else old.extend)(new)
+        return
+    if assign:
+        assign(new)
+
+
+Member = tuple[str, Any, Callable[[Any], None] | None]  # a name, its value, and how to assign it
+
+
+def _members(value: Any) -> list[Member] | None:
+    """What an object holds, or None if some of it is hidden from Python."""
+    if isinstance(value, dict | list | deque):
+        keys = list(value if isinstance(value, dict) else range(len(value)))
+        return [(_steady(key), value[key], partial(value.__setitem__, key)) for key in keys]
+    if isinstance(value, tuple) or (isinstance(value, np.ndarray) and value.dtype == object):
+        return [(str(index), entry, None) for index, entry in enumerate(value)]
+    if isinstance(value, random.Random) and not isinstance(value, random.SystemRandom):
+        return [("state", value.getstate(), value.setstate)]
+    if isinstance(value, np.random.RandomState):
+        state = "state", value.get_state(legacy=False), value.set_state
+        return [state, *_attributes(value, ["_bit_generator"])]
+    if isinstance(value, CellType) and value == CellType():  # It is empty.
+        return []
+    for kind, names in (
+        (np.random.Generator, ["bit_generator"]),
+        (np.random.BitGenerator, ["state"]),
+        (FunctionType, ["__closure__", "__defaults__", "__dict__"]),
+        (MethodType, ["__self__"]),
+        (partial, ["func", "args", "keywords"]),
+        (CellType, ["cell_contents"]),
+    ):
+        if isinstance(value, kind):
+            return _attributes(value, names)
+    plain_class = type(value).__new__ is object.__new__ and not getattr(value, "__slots__", None)
+    if hasattr(value, "__dict__") and (plain_class or isinstance(value, SimpleNamespace)):
+        return [
+            (name, entry, partial(vars(value).__setitem__, name))
+            for name, entry in vars(value).items()
+        ]
+    return None
+
+
+def _attributes(holder: Any, names: list[str]) -> list[Member]:
+    return [(name, getattr(holder, name), partial(setattr, holder, name)) for name in names]
+
+
+def _steady(value: Any) -> str:
+    """A description that is the same in every process."""
+    return re.sub(r"0x[0-9a-f]+", "", repr(value))
+
+
+class Snapshot:
+    """Every variable that can be reached from some objects, classes or modules, by its path."""
+
+    def __init__(self, roots: dict[str, Any]) -> None:
+        self.texts: dict[str, str] = {}
+        self.generators: list[Any] = []
+        self._places: dict[str, tuple[Callable[[Any], None] | None, Any]] = {}
+        seen: dict[int, Any] = {}  # It holds them too, so that no id is used again.
+        waiting: deque[Member] = deque()
+        for path, root in roots.items():
+            if isinstance(root, type | ModuleType):
+                names = [name for name in vars(root) if not name.startswith("__")]
+                waiting += [
+                    (f"{path}.{n}", vars(root)[n], partial(setattr, root, n)) for n in names
+                ]
+            else:
+                waiting.append((path, root, None))
+        while waiting:
+            path, value, assign = waiting.popleft()
+            if not self._note(path, value, assign) and id(value) not in seen:
+                seen[id(value)] = value
+                waiting += [(f"{path}.{name}", *rest) for name, *rest in self._open(path, value)]  # type: ignore[misc]
+
+    def _note(self, path: str, value: Any, assign: Callable[[Any], None] | None) -> bool:
+        """Whether the value is plain data."""
+        try:
+            text = json.dumps(_encode(value))
+        except (TypeError, RecursionError):
+            return False
+        too_long = len(text) > LONGEST_TEXT
+        self.texts[path] = f"{CHECKSUM}{zlib.crc32(text.encode())}" if too_long else text
+        # A generator's state is a copy, which only an assignment changes.
+        self._places[path] = assign, None if path.endswith(".state") else value
+        return True
+
+    def _open(self, path: str, value: Any) -> list[Member]:
+        if isinstance(value, Enum):
+            self.texts[path] = f"{CHECKSUM}{value}"
+        inert = type(value).__module__.partition(".")[0] in INERT_MODULES
+        if isinstance(value, CONSTANTS) or (inert and not isinstance(value, SimpleNamespace)):
+            return []
+        if isinstance(value, np.random.BitGenerator) or type(value) is random.Random:
+            self.generators.append(value)
+        members = _members(value)
+        if members is None and not (callable(value) or isinstance(value, classmethod)):
+            runs_out = isinstance(value, Iterator) and not isinstance(value, IOBase)
+            self.texts[path] = ITERATOR if runs_out else OPAQUE
+        return members or []
+
+    def has(self, *marks: str) -> bool:
+        return any(text in marks for text in self.texts.values())
+
+    def changes_since(self, earlier: dict[str, str]) -> dict[str, str | None]:
+        """None marks a variable that has gone."""
+        paths = sorted(self.texts.keys() | earlier.keys())
+        return {
+            path: self.texts.get(path)
+            for path in paths
+            if self.texts.get(path) != earlier.get(path)
+        }
+
+    def put_back(self, texts: dict[str, Any]) -> None:
+        """As far as that is possible: take another snapshot to see."""
+        for path, text in texts.items():
+            is_data = text and text[0] not in (CHECKSUM, OPAQUE, ITERATOR)
+            if is_data and path in self._places and text != self.texts[path]:
+                _put(*self._places[path], _decode(json.loads(text)))
+
+
+class Watch:
+    """What has changed among some variables since this began to watch them.
+
+    What was set before then stays out of it, since that may rightly differ in another process: the
+    name of a temporary folder, say.
+    """
+
+    def __init__(self, roots: dict[str, Any]) -> None:
+        self._roots = roots
+        self.first = Snapshot(roots)
+
+    def changes(self) -> dict[str, str | None]:
+        return Snapshot(self._roots).changes_since(self.first.texts)
+
+    def restore(self, changes: dict[str, str | None]) -> bool:
+        """Whether the variables are now as they were when `changes` was taken."""
+        Snapshot(self._roots).put_back(self.first.texts | changes)
+        return self.changes() == changes
+
+    def sees_all(self) -> bool:
+        return not Snapshot(self._roots).has(OPAQUE, ITERATOR)

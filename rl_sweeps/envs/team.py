@@ -1,0 +1,149 @@
+"""Some envs of one run, stepped one after another in one process."""
+
+import zlib
+from typing import Any
+
+import numpy as np
+
+from rl_sweeps.envs.base import Step
+from rl_sweeps.envs.codec import Codec
+from rl_sweeps.envs.generators import reseed
+from rl_sweeps.envs.making import Blueprint
+from rl_sweeps.envs.player import Player
+from rl_sweeps.envs.snapshot import Snapshot, Watch
+from rl_sweeps.seeding import uniform
+
+RETIRED = -1  # in place of an action
+Ended = list[tuple[int, dict[str, float]]]  # by the number of the env in its run
+
+
+def _diverge(roots: dict[str, Any], seed: int) -> None:
+    """Generators that were made once would give every env and every run the same draws."""
+    for number, generator in enumerate(Snapshot(roots).generators):
+        reseed(generator, seed + (number << 64))
+
+
+class Team:
+    """Each episode has its own seed, drawn from its env's stream. Results go to `step`'s arrays."""
+
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        codec: Codec,
+        step: Step,
+        seeds: dict[int, int],
+        *,
+        isolated: bool,
+        render: bool,
+    ) -> None:
+        self._step, self._numbers = step, list(seeds)
+        self._frames = [step.observations[number, ...] for number in seeds]
+        self._players = [Player(blueprint, codec, frame, render) for frame in self._frames]
+        self._first_streams = np.array(list(seeds.values()), np.uint64)
+        self._seeds, self._histories = [0] * len(seeds), [0] * len(seeds)
+        watched = not blueprint.self_contained
+        shared = blueprint.shared_places() if watched else {}
+        if isolated:
+            _diverge(shared, seeds[0])
+        self._shared, self._watches = Watch(shared), []
+        for player, seed in zip(self._players, seeds.values(), strict=True):
+            roots = {"env": player.env} if watched else {}
+            if player.made_at_random:
+                _diverge(roots, seed)
+            self._watches.append(Watch(roots))
+
+    def start(self) -> None:
+        self._streams = self._first_streams.copy()
+        for place in range(len(self._players)):
+            self.new_episode(place)
+
+    def new_episode(self, place: int) -> None:
+        self._seeds[place] = int(uniform(self._streams, place) * 2**31)
+        self._players[place].begin(self._seeds[place])
+
+    def step(self, actions: list[int], limit: int) -> Ended:
+        """`actions` has an entry for every env of the run. Returns the episodes that ended."""
+        _, reached, rewards, terminated, ended = self._step
+        reports = []
+        for place, number in enumerate(self._numbers):
+            if (action := actions[number]) == RETIRED:
+                ended[number] = False
+                continue
+            player = self._players[place]
+            rewards[number], terminated[number], over = player.act(action, limit)
+            reached[number], ended[number] = self._frames[place], over
+            if over:
+                reports.append((number, player.reported))
+                self._histories[place] = zlib.crc32(
+                    player.checksum.to_bytes(4), self._histories[place]
+                )
+                self.new_episode(place)
+        return reports
+
+    def shared_changes(self) -> dict[str, str | None]:
+        return self._shared.changes()
+
+    def save(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "stream": int(self._streams[place]),
+                "seed": self._seeds[place],
+                "checksum": player.checksum,
+                "history": self._histories[place],
+                "age": player.age,
+                "changes": self._watches[place].changes(),
+            }
+            for place, player in enumerate(self._players)
+        ]
+
+    def replay_episodes(
+        self, saved: list[dict[str, Any]], actions: list[list[int]], limit: int
+    ) -> list[bool]:
+        """Play each env's present episode again. Says of each whether it showed the same."""
+        self._streams = np.array([saved[number]["stream"] for number in self._numbers], np.uint64)
+        alike = []
+        for place, number in enumerate(self._numbers):
+            player, record = self._players[place], saved[number]
+            self._seeds[place], self._histories[place] = record["seed"], record.get("history", 0)
+            player.begin(record["seed"])
+            alike.append(all(self._follows(player, action, limit) for action in actions[number]))
+            alike[-1] &= player.checksum == record["checksum"]
+        return alike
+
+    @staticmethod
+    def _follows(player: Player, action: int, limit: int) -> bool:
+        return player.allows(action) and not player.act(action, limit)[2]
+
+    def replay_history(self, saved: list[dict[str, Any]], history: np.ndarray, limit: int) -> bool:
+        """Play all of the run again, [step, env]. Says whether all of it showed the same."""
+        self.start()
+        pairs = list(zip(self._players, self._numbers, strict=True))
+        for actions in map(np.ndarray.tolist, history):
+            if not all(player.allows(actions[number]) for player, number in pairs):
+                return False
+            self.step(actions, limit)
+        return all(
+            (player.checksum, past) == (saved[number]["checksum"], saved[number]["history"])
+            for (player, number), past in zip(pairs, self._histories, strict=True)
+        )
+
+    def restore(self, saved: list[dict[str, Any]], shared: dict[str, str | None]) -> bool:
+        """Put back what replay did not. Says whether all that can be seen is now as it was."""
+        changes = [saved[number]["changes"] for number in self._numbers]
+        pairs = zip([self._shared, *self._watches], [shared, *changes], strict=True)
+        return all([watch.restore(some) for watch, some in pairs])  # noqa: C419
+
+    def sees_all(self) -> bool:
+        return all(watch.sees_all() for watch in (self._shared, *self._watches))
+
+    def restart(self, lost: list[bool]) -> None:
+        for place, number in enumerate(self._numbers):
+            if lost[number]:
+                self.new_episode(place)
+
+    def render(self) -> np.ndarray:
+        return np.asarray(self._players[0].env.render())
+
+    def close(self) -> None:
+        for player in self._players:
+            player.env.close()

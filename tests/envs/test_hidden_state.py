@@ -1,0 +1,146 @@
+"""Global generators, and state that outlives an episode."""
+
+import random
+from contextlib import closing
+
+import numpy as np
+import odd_envs
+import pytest
+from env_helpers import built, gym, odd, played, resumed
+
+from rl_sweeps.envs import gym as gym_envs
+from rl_sweeps.envs.snapshot import Watch
+from rl_sweeps.envs.team import Team
+from rl_sweeps.errors import Unpackable, UserError
+
+SOURCES = ["numpy", "normal", "python", "gauss", "own", "plain", "fresh"]
+SLOW = 6e-4
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_every_source_of_randomness_is_seeded_and_resumed(source, tmp_path):
+    option = odd("Drawing", source=source)
+    alone, pack = built(option), built(option, seeds=(1, 0))
+    maps, noise = pack.observations.reshape(4, 2).T
+    assert (len(set(maps)), len(set(noise))) == (1, 4)
+    assert played(alone, 30) == played(pack, 30, run=1)
+    fresh = resumed(alone, option, tmp_path)
+    assert fresh.exact() and played(fresh, 30) == played(alone, 30)
+
+
+def test_torchs_generator_is_seeded_too(tmp_path, monkeypatch):
+    (tmp_path / "torch_env.py").write_text(
+        "import gymnasium, odd_envs, torch\n"
+        "class Env(odd_envs.Drawing):\n"
+        "    def draw(self): return torch.rand(()).item()\n"
+        "gymnasium.register('Torch-v0', Env)"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    option = gym("torch_env:Torch-v0", source=None)
+    assert played(built(option), 9) == played(built(option, seeds=(1, 0)), 9, run=1)
+
+
+def test_the_processs_own_generators_are_left_as_found():
+    def draws(between):
+        np.random.seed(5), random.seed(5), np.random.normal(), random.gauss()
+        between()
+        return np.random.normal(), np.random.rand(), random.gauss(), random.random()
+
+    def play():
+        for source in ("normal", "gauss"):
+            played(built(odd("Drawing", source=source)), 3)
+
+    assert draws(play) == draws(lambda: None)
+    assert np.random.default_rng().random() != np.random.default_rng().random()
+
+
+def test_a_random_map_follows_make_seed():
+    def cells(seed):
+        return gym("FrozenLake-v1", {"make_seed": seed}, map_name=None).make().unwrapped.desc
+
+    assert (cells(0) == cells(0)).all() and (cells(0) != cells(1)).any()
+
+
+@pytest.mark.parametrize("place", ["instance", "list", "hidden", "class", "module"])
+@pytest.mark.parametrize("steps", [10, 50])
+def test_state_across_episodes_resumes_exactly(place, steps, tmp_path):
+    option = odd("Ripening", place=place)
+    with closing(built(option)) as envs:
+        played(envs, steps)
+        with closing(resumed(envs, option, tmp_path)) as fresh:
+            shown = played(fresh, 40)
+            assert fresh.exact() and shown == played(envs, 40) and shown[-1][2] == [5, 5]
+
+
+@pytest.mark.parametrize("place", ["class", "module"])
+def test_shared_state_reaches_no_other_run_and_no_evaluation(place):
+    option = odd("Ripening", place=place)
+    with closing(built(option)) as alone, closing(built(option, seeds=(1, 0))) as pack:
+        assert played(alone, 30) == played(pack, 30, run=1)
+    assert odd_envs.resets_of_module == odd_envs.Ripening.resets_of_class == 0
+
+
+def test_shared_state_that_comes_late_breaks_up_the_pack(monkeypatch):
+    monkeypatch.setattr(odd_envs.Ripening, "resets_of_class", 0)
+    pack = built(odd("Ripening", place="late"), seeds=(0, 1))
+    pack.take_metrics(0)
+    played(pack, 100)
+    with pytest.raises(Unpackable, match="resets_of_class"):
+        pack.take_metrics(0)
+
+
+def test_a_plain_env_resumes_without_replaying_its_history(tmp_path, monkeypatch):
+    monkeypatch.delattr(Team, "replay_history")
+    option = odd("Ripening", place="list", after=100)
+    envs = built(option)
+    played(envs, 100)
+    assert resumed(envs, option, tmp_path).exact()
+
+
+@pytest.mark.parametrize(("place", "reward"), [("list", 5), ("hidden", 1)])
+def test_what_cannot_be_verified_is_never_called_exact(place, reward, tmp_path, monkeypatch):
+    monkeypatch.setattr(gym_envs, "REPLAY_SECONDS", 0)
+    option = odd("Ripening", place=place)
+    envs = built(option)
+    played(envs, 50)
+    fresh = resumed(envs, option, tmp_path)
+    assert not fresh.exact() and played(fresh, 4)[-1][2] == [reward] * 2
+
+
+def test_a_snapshot_puts_back_plain_data_and_leaves_what_making_set():
+    def make(folder):
+        env = odd_envs.Cue()
+        env.folder, env.counts, env.best = folder, np.zeros(2), None
+        env.inner = [odd_envs.Cue(), np.random.RandomState(0), random.Random(0)]
+        return env, Watch({"env": env})
+
+    (old, old_watch), (new, new_watch) = make("a"), make("b")
+    old.counts[1], old.best, old.inner[0].size = 3, {(1, 2): {np.int8(4)}}, float("inf")
+    old.inner[1].normal(), old.inner[2].random()
+    assert new_watch.restore(old_watch.changes()) and new_watch.sees_all()
+    assert (new.folder, new.counts[1], new.best, new.inner[0].size) == ("b", 3, old.best, np.inf)
+    assert (new.inner[1].normal(), new.inner[2].random()) == (
+        old.inner[1].normal(),
+        old.inner[2].random(),
+    )
+
+
+def test_a_slow_env_is_spread_over_the_cores_with_the_same_results(tmp_path):
+    option = odd("Drawing", {"info_keys": ["process"]}, source="numpy", pause=SLOW)
+    assert option.uses_threads() and not odd("Cue").uses_threads()
+    one = built(option, envs=3)
+    with closing(built(option, envs=3, threads=2)) as two:
+        assert played(one, 21) == played(two, 21)
+        assert len({two.reported(0, env)["info_process"] for env in range(3)}) == 2
+        with closing(resumed(two, option, tmp_path, threads=3)) as three:
+            assert three.exact() and played(three, 9) == played(one, 9)
+
+
+@pytest.mark.parametrize(
+    ("fault", "error", "message"),
+    [("raise", RuntimeError, "the simulator broke"), ("kill", UserError, "SIGKILL")],
+)
+def test_a_fault_in_an_envs_own_process_is_reported(fault, error, message):
+    envs = built(gym("toy_envs:Faulty-v0", {"isolate": True}, fault=fault))
+    with closing(envs), pytest.raises(error, match=message):
+        played(envs, 100)
