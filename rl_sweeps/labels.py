@@ -24,7 +24,7 @@ PART_GROUPS = (*METHOD_GROUPS, *SEAM_DEFAULTS)
 BOOKKEEPING = {
     *("seed", "device", "capture", "checkpoint", "wandb", "log", "stage"),
     *("sweep", "recipe", "variant", "experiment"),
-    *("eval.video", "eval.every_steps", "eval.periodic_episodes"),
+    *("eval.video", "eval.every_steps", "eval.periodic_episodes", "env.info_keys", "env.isolate"),
 }
 TOP_LEVEL = ("steps", "episodes", "num_envs", "precision", "code")
 SWITCHES = {"algo.double", "network.dueling"}  # an option's name usually says what these are
@@ -38,7 +38,7 @@ class Names(NamedTuple):
 def env_label(settings: Settings) -> str:
     env = settings["env"]
     if env["kind"] == "atari":
-        return env["game"]
+        return env["game"] + "_ram" * (env.get("observation") == "ram")
     if env["kind"] == "minatar":
         return f"minatar_{env['game']}"
     if env["kind"] == "frozen_lake":
@@ -99,7 +99,9 @@ def _sets_the_task(key: str) -> bool:
 def protocol(settings: Settings) -> Factors:
     """What decides the meaning of a score: the env's settings, and how it was evaluated."""
     parts = flat({section: settings[section] for section in ("env", "eval")})
-    return {key: text for key, text in parts.items() if _sets_the_task(key)}
+    return {
+        key: text for key, text in parts.items() if _sets_the_task(key) and key not in BOOKKEEPING
+    }
 
 
 def factors(settings: Settings) -> Factors:
@@ -171,7 +173,7 @@ def caveats(result: dict[str, Any]) -> list[str]:
     applies = {
         "no update": result.get("updates") == 0,
         "resumed inexactly": result.get("resumed_exactly") is False,
-        "episodes cut": bool(result.get("eval_episodes_cut")),
+        "episodes cut": bool(result.get("eval_cut_episodes")),
     }
     return [caveat for caveat, true in applies.items() if true]
 

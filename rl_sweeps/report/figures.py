@@ -1,167 +1,189 @@
-"""Figures. A method keeps its colour, dashes and marker throughout, so colour is never alone."""
+"""Figures. A method keeps its colour, dashes and marker throughout."""
 
-import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.ticker import EngFormatter, MaxNLocator
 
+from rl_sweeps.report.canvas import LINE, Canvas, Look, look, tick
 from rl_sweeps.report.curves import band, trace
+from rl_sweeps.report.load import RunData
+from rl_sweeps.report.scores import possible_range, remarks
 from rl_sweeps.report.statistics import Estimate, performance_profile
-from rl_sweeps.report.study import Cell
+from rl_sweeps.report.study import Cell, Panel, Study
 
-# Okabe and Ito's colours, less the yellow that vanishes on white, with three of Paul Tol's.
-COLOURS = (
-    "000000",
-    "E69F00",
-    "56B4E9",
-    "009E73",
-    "0072B2",
-    "D55E00",
-    "CC79A7",
-    "332288",
-    "999933",
-    "882255",
-)
-DASHES = ("-", (0, (5, 1.5)), "-", (0, (4, 1, 1, 1)), (0, (2, 1)))
-MARKERS = "os^Dv<>PXh"
-PER_FIGURE = len(COLOURS)
-WIDTH = 10.0
-STYLE: dict[Any, Any] = {
-    "text.parse_math": False,  # a $ in a name is no formula
-    "font.size": 9.5,
-    "pdf.fonttype": 42,  # publishers refuse Type 3
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "grid.color": "#e6e6e6",
-    "axes.axisbelow": True,
+AXES = {
+    "env_steps": "agent steps",
+    "own_seconds": "a run's share of training time (s)",
+    "train_return": "training return",
+    "eval_return": "evaluation return",
+    "exact_return": "exact return",
+    "success_rate": "success rate in training",
+    "eval_success_rate": "success rate in evaluation",
 }
-AXES = {"env_steps": "agent steps", "train_seconds": "training time (s)"}
-Ranks = Mapping[str, int]
+WIDE_SPAN = 20  # an axis whose values span a greater ratio is logarithmic
 
 
-def _style(rank: int) -> dict[str, Any]:
-    """Rank 0 is the baseline, which has black to itself."""
-    slot = (rank - 1) % (PER_FIGURE - 1) + 1 if rank else 0
-    look = {
-        "color": f"#{COLOURS[slot]}",
-        "linestyle": DASHES[slot % len(DASHES)],
-        "marker": MARKERS[slot],
-    }
-    return look | {
-        "markersize": 5,
-        "markeredgecolor": "white",
-        "markeredgewidth": 0.5,
-        "linewidth": 1.6,
-    }
+def _logarithmic(plot: Axes) -> None:
+    plot.set_xscale("log")
+    plot.minorticks_off()
+    plot.xaxis.set_major_formatter(tick)  # The default needs mathtext, which is off.
 
 
-def _short(label: str, width: int = 60) -> str:
-    return textwrap.fill(
-        label if len(label) <= 2 * width else f"{label[: 2 * width - 3]}...", width
-    )
+class Painter(Canvas):
+    def __init__(self, study: Study) -> None:
+        super().__init__(study.config)
+        ordered = sorted(study.methods, key=lambda method: method != study.baseline)
+        self.ranks = {method: rank for rank, method in enumerate(ordered)}
 
+    def looks(self, methods: Sequence[str]) -> dict[str, Look]:
+        """Methods that were picked from many may not have a look each, and then get new ones."""
+        ranks = [self.ranks[method] for method in methods]
+        if len({look(rank)["marker"] for rank in ranks}) < len(ranks):
+            ranks = [sorted(ranks).index(rank) for rank in ranks]
+        colours = self.config.colours
+        return {m: look(rank, colours.get(m)) for m, rank in zip(methods, ranks, strict=True)}
 
-def _with_legend(labels: Sequence[str], ranks: Ranks, plots: int) -> tuple[Figure, list[Axes]]:
-    """Margins are set by hand, as automatic layout would double the time that a report takes."""
-    names = [_short(label, 110) for label in labels]
-    columns = int(np.clip(130 // (max(map(len, names)) + 9), 1, 5))
-    below = 0.65 + 0.21 * -(-len(names) // columns) * max(name.count("\n") + 1 for name in names)
-    height = below + 3.3
-    figure = Figure((WIDTH, height))
-    margins = {"left": 0.075, "right": 0.985, "bottom": below / height, "top": 1 - 0.35 / height}
-    axes = figure.subplots(
-        1, plots, sharey=True, squeeze=False, gridspec_kw=margins | {"wspace": 0.06}
-    )
-    handles = [Line2D([], [], **_style(ranks[label])) for label in labels]
-    figure.legend(
-        handles, names, loc="lower center", ncols=columns, frameon=False, handlelength=3.5
-    )
-    return figure, list(axes[0])
+    def caption(self, method: str, runs: list[RunData]) -> str:
+        remark = remarks(runs)
+        return self.config.called(method) + f" ({remark})" * bool(remark)
 
+    def _axis(self, metric: str) -> str:
+        return self.config.names.get(metric, AXES.get(metric, metric))
 
-def learning_curves(title: str, cells: Sequence[Cell], metric: str, ranks: Ranks) -> Figure:
-    figure, plots = _with_legend([cell.label for cell in cells], ranks, len(AXES))
-    haze = min(0.15, 0.5 / len(cells))  # Many bands together must not bury the lines.
-    for plot, (axis, name) in zip(plots, AXES.items(), strict=True):
+    def curves(
+        self, panels: Sequence[Panel], methods: Sequence[str], axis: str, metric: str
+    ) -> Figure:
+        looks = self.looks(methods)
+        cells = [[cell for cell in panel.cells if cell.label in looks] for panel in panels]
+        legend = {
+            self.caption(
+                m, [r for each in cells for c in each if c.label == m for r in c.runs]
+            ): looks[m]
+            for m in methods
+        }
+        titles = [self.config.called(panel.title) for panel in panels]
+        figure, plots = self.plots(titles, (self._axis(axis), self._axis(metric)), legend)
+        for plot, panel, drawn in zip(plots, panels, cells, strict=True):
+            limits = possible_range(panel, metric, self.config)
+            self._curves(plot, {cell: looks[cell.label] for cell in drawn}, axis, metric, limits)
+        return figure
+
+    def _curves(
+        self,
+        plot: Axes,
+        looks: dict[Cell, Look],
+        axis: str,
+        metric: str,
+        limits: tuple[float, float],
+    ) -> None:
         ends, extremes = [], []
-        for place, cell in enumerate(cells):
-            style = _style(ranks[cell.label])
+        for place, (cell, style) in enumerate(looks.items()):
             for run in (run for run in cell.runs if run.status != "finished"):
-                x, y = trace(run, axis, metric)
-                plot.plot(x, y, ":", color=style["color"], linewidth=0.9)
+                x, y = trace(run, axis, metric, self.config.smoothing)
+                plot.plot(x, y, ":", color=style["color"], linewidth=0.6)
                 extremes += [*y]
-            if (curve := band(cell.finished, axis, metric)) is None:
+            if (curve := band(cell.finished, axis, metric, self.config)) is None:
                 continue
+            extremes += [curve.mean.min(), curve.mean.max()]
             if len(curve.x) == 1:
                 plot.axhline(curve.mean[0], markevery=[1], **style)
-            else:
-                plot.plot(curve.x, curve.mean, markevery=(2 * place + 1, 20), **style)
-                ends.append(curve.x[-1])
-            if curve.reach is not None and len(curve.x) > 1:
-                limits = curve.mean - curve.reach, curve.mean + curve.reach
-                plot.fill_between(curve.x, *limits, color=style["color"], alpha=haze, linewidth=0)
-            extremes += [curve.mean.min(), curve.mean.max()]
-        if ends and max(ends) > 20 * min(ends):
-            plot.set_xscale("log")
-            plot.minorticks_off()
-            plot.xaxis.set_major_formatter("{x:g}")  # The default needs mathtext, which is off.
+                continue
+            plot.plot(curve.x, curve.mean, markevery=(2 * place + 1, 20), **style)
+            ends.append(curve.x[-1])
+            if curve.edges is not None:
+                haze = min(0.15, 0.5 / len(looks))  # Many bands together must not bury the lines.
+                low, high = curve.edges.clip(*limits)
+                plot.fill_between(curve.x, low, high, color=style["color"], alpha=haze, linewidth=0)
+        if ends and max(ends) > WIDE_SPAN * min(ends):
+            _logarithmic(plot)
+        if extremes and (margin := 0.25 * np.ptp(extremes)):  # Wide bands must not flatten means.
+            low, high = plot.get_ylim()
+            plot.set_ylim(max(low, min(extremes) - margin), min(high, max(extremes) + margin))
+
+    def intervals(
+        self,
+        title: str,
+        axis: str,
+        rows: Sequence[tuple[str, Estimate, str | None, Sequence[float]]],
+        neutral: float | None = None,
+    ) -> Figure:
+        """Each row has a caption, an estimate, the method whose look it takes, and single seeds."""
+        names = [self.wrapped(row[0], 0.42 * self.config.column_inches) for row in rows]
+        left = max(map(self.length, names)) + 1.2 * self.em
+        pitch = (LINE * max(name.count("\n") + 1 for name in names) + 0.9) * self.em
+        figure, (plot,) = self.plots(
+            [title], (axis, ""), left=left, height=pitch * (len(rows) + 0.2)
+        )
+        for row, (_, (value, low, high), method, seeds) in enumerate(rows):
+            style = self.looks([method])[method] if method else look(0)
+            style.update(linestyle="-", markersize=5.5)
+            plot.plot([low, value, high], [row] * 3, markevery=[1], **style)
+            ticks = {"markersize": 2.5, "markeredgewidth": 0.6, "color": style["color"]}
+            plot.plot(seeds, [row + 0.3] * len(seeds), "|", **ticks)
+        if neutral is not None:
+            plot.axvline(neutral, color="grey", linewidth=0.7)
+        plot.set_yticks(range(len(names)), names)
+        plot.set_ylim(len(names) - 0.4, -0.6)
+        return figure
+
+    def profiles(self, scores: Mapping[str, list[np.ndarray]]) -> Figure:
+        looks = self.looks(list(scores))
+        legend = {self.config.called(method): style for method, style in looks.items()}
+        axes = "normalised score", "share of runs above it"
+        figure, (plot,) = self.plots(["Performance profiles"], axes, legend)
+        everything = np.concatenate([env for per_env in scores.values() for env in per_env])
+        thresholds = np.linspace(min(0, everything.min()) - 0.01, everything.max() + 0.01, 200)
+        for place, (method, per_env) in enumerate(scores.items()):
+            shares = performance_profile(per_env, thresholds)
+            plot.plot(thresholds, shares, markevery=(4 * place + 2, 40), **looks[method])
+        return figure
+
+    def against_setting(
+        self,
+        title: str,
+        axes: tuple[str, str],
+        lines: Mapping[str, Sequence[tuple[float, Estimate]]],
+    ) -> Figure:
+        looks = {name: look(rank) for rank, name in enumerate(lines)}
+        figure, (plot,) = self.plots([title], axes, looks)
+        for name, points in lines.items():
+            x, (mean, low, high) = [p[0] for p in points], np.transpose([p[1] for p in points])
+            plot.plot(x, mean, markevery=len(x) // 20 + 1, **looks[name])
+            plot.fill_between(x, low, high, color=looks[name]["color"], alpha=0.15, linewidth=0)
+        values = [x for points in lines.values() for x, _ in points]
+        # Evenly spaced values stay on an even axis, whatever they span.
+        if 0 < WIDE_SPAN * min(values) < max(values) > 4 * np.median(values):
+            _logarithmic(plot)
+        return figure
+
+    def trials(
+        self,
+        title: str,
+        axes: tuple[str, str],
+        span: Mapping[str, Any],
+        trials: Mapping[str, Sequence[tuple[Any, float | None, bool]]],
+    ) -> Figure:
+        """Each method's trials: a value, its score unless it failed, and whether it won."""
+        looks = {m: style | {"linestyle": "none"} for m, style in self.looks(list(trials)).items()}
+        legend = {self.config.called(method): style for method, style in looks.items()}
+        figure, (plot,) = self.plots([title], axes, legend)
+        for method, points in trials.items():
+            style, colour = looks[method], looks[method]["color"]
+            sound = [point for point in points if point[1] is not None]
+            plot.plot([x for x, _, _ in sound], [y for _, y, _ in sound], **style)
+            for x, y, _ in (point for point in sound if point[2]):
+                plot.plot([x], [y], "o", color=colour, markersize=8, fillstyle="none")
+            failed = [x for x, y, _ in points if y is None]
+            floor = {"transform": plot.get_xaxis_transform(), "clip_on": False, "markersize": 4}
+            plot.plot(failed, [0] * len(failed), "x", color=colour, **floor)
+        if "choices" in span:
+            plot.set_xticks(range(len(span["choices"])), span["choices"])
         else:
-            plot.xaxis.set_major_locator(MaxNLocator(6))
-        if axis == "env_steps":
-            plot.xaxis.set_major_formatter(EngFormatter(sep=""))
-            # Wide bands must not flatten the means.
-            if extremes and (margin := 0.12 * np.ptp(extremes)):
-                plot.set_ylim(min(extremes) - margin, max(extremes) + margin)
-        plot.set_xlabel(name)
-    plots[0].set_ylabel(metric.replace("train", "training").replace("_", " "))
-    plots[0].set_title(title[:120], loc="left", fontweight="bold")
-    return figure
-
-
-def intervals(
-    title: str,
-    estimates: Mapping[str, Estimate],
-    axis: str,
-    *,
-    ranks: Ranks | None = None,
-    seeds: Mapping[str, np.ndarray] | None = None,
-    neutral: float | None = None,
-) -> Figure:
-    """A row for each estimate, over its single seeds if they are given."""
-    names = [_short(name) for name in estimates]
-    height = 1.0 + 0.3 * len(names)
-    left = (0.3 + 0.078 * max(len(line) for name in names for line in name.split("\n"))) / WIDTH
-    figure = Figure((WIDTH, height))
-    figure.subplots_adjust(left, 0.55 / height, 0.985, 1 - 0.35 / height)
-    plot = figure.subplots()
-    for row, (name, (value, low, high)) in enumerate(estimates.items()):
-        style = _style(ranks[name] if ranks else 0)
-        style.update(linestyle="-", markersize=8)
-        plot.plot([low, value, high], [row] * 3, markevery=[1], **style)
-        if seeds:
-            below = np.full(len(seeds[name]), row + 0.27)
-            plot.plot(seeds[name], below, "|", color=style["color"], markersize=4, alpha=0.7)
-    if neutral is not None:
-        plot.axvline(neutral, color="grey", linewidth=1)
-    plot.set_yticks(range(len(names)), names)
-    plot.set(ylim=(len(names) - 0.4, -0.6), xlabel=axis)
-    plot.set_title(title[:90], loc="left", fontweight="bold")
-    return figure
-
-
-def profiles(scores: Mapping[str, list[np.ndarray]], ranks: Ranks) -> Figure:
-    figure, (plot,) = _with_legend(list(scores), ranks, 1)
-    everything = np.concatenate([env for per_env in scores.values() for env in per_env])
-    thresholds = np.linspace(min(0, everything.min()) - 0.01, everything.max() + 0.01, 200)
-    for place, (method, per_env) in enumerate(scores.items()):
-        shares = performance_profile(per_env, thresholds)
-        plot.plot(thresholds, shares, markevery=(4 * place + 2, 40), **_style(ranks[method]))
-    plot.set(xlabel="normalised score", ylabel="share of runs above it")
-    plot.set_title("Performance profiles", loc="left", fontweight="bold")
-    return figure
+            for end in (span["low"], span["high"]):
+                plot.axvline(end, color="grey", linewidth=0.7)
+            if span["log"]:
+                _logarithmic(plot)
+        return figure

@@ -1,6 +1,6 @@
 """Estimates with 95% intervals that stay honest with five seeds."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,12 +8,30 @@ from scipy import special
 
 RESAMPLES = 2000
 NO_INTERVAL = np.nan
+ROUNDING = 1e-9  # a relative difference below this is no difference
+POWER = 0.8  # of the study that `seeds_needed` describes
+SEED_COUNTS = np.array([4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50, 75, 100, 150, 200, 500, 1000])
 
 
 class Estimate(NamedTuple):
     value: float
     low: float
     high: float
+
+    def within(self, lowest: float, highest: float) -> "Estimate":
+        """The truth lies in the range, so cutting the interval to it loses no coverage."""
+        return Estimate(self.value, *map(float, np.clip(self[1:], lowest, highest)))
+
+
+class Mean(NamedTuple):
+    value: float
+    variance: float  # of the mean, not of a single seed
+    seeds: int
+
+
+def merits(estimates: Mapping[str, Estimate], sign: int) -> dict[str, float]:
+    """More is better, and values that differ by rounding alone are equal."""
+    return {name: sign * float(f"{each.value:.9g}") for name, each in estimates.items()}
 
 
 def t_quantile(freedom: float) -> float:
@@ -31,32 +49,75 @@ def _satterthwaite(variances: Sequence[float], counts: Sequence[int]) -> float:
     return sum(variances) ** 2 / spread if spread else min(counts) - 1
 
 
-def mean_interval(scores: np.ndarray) -> Estimate:
-    """Student's t."""
-    if len(scores) < 2:
-        return Estimate(float(scores.mean()), NO_INTERVAL, NO_INTERVAL)
-    return _around(float(scores.mean()), scores.std(ddof=1) / len(scores) ** 0.5, len(scores) - 1)
+def mean_of(cells: Sequence[Mapping[int, float]]) -> Mean:
+    """The mean of the cells' means. Runs that share a seed are not independent evidence."""
+    means, errors = [], dict[int, float]()
+    for cell in cells:
+        means.append(mean := sum(cell.values()) / len(cell))
+        scale = max(1, len(cell) * (len(cell) - 1)) ** 0.5 * len(cells)
+        for seed, score in cell.items():
+            errors[seed] = errors.get(seed, 0) + (score - mean) / scale
+    value, variance = sum(means) / len(means), sum(error**2 for error in errors.values())
+    return Mean(value, variance * (variance**0.5 > ROUNDING * abs(value)), min(map(len, cells)))
 
 
-def difference(after: np.ndarray, before: np.ndarray) -> tuple[Estimate, float]:
-    """The difference of means and its two-sided p-value, by Welch's test."""
-    gap, counts = float(after.mean() - before.mean()), (len(after), len(before))
+def average(per_env: Sequence[Mean]) -> Estimate:
+    """Student's t, with every env weighing the same."""
+    value = sum(mean.value for mean in per_env) / len(per_env)
+    if min(mean.seeds for mean in per_env) < 2:
+        return Estimate(value, NO_INTERVAL, NO_INTERVAL)
+    _, variances, counts = zip(*per_env, strict=True)
+    return _around(value, sum(variances) ** 0.5 / len(per_env), _satterthwaite(variances, counts))
+
+
+def _gap(after: Sequence[Mean], before: Sequence[Mean]) -> float:
+    gap = sum(ours.value - theirs.value for ours, theirs in zip(after, before, strict=True))
+    return gap if abs(gap) > ROUNDING * max(abs(mean.value) for mean in (*after, *before)) else 0.0
+
+
+def difference(after: Sequence[Mean], before: Sequence[Mean]) -> tuple[Estimate, float]:
+    """The difference of means, averaged over envs, and its two-sided p-value by Welch's test."""
+    gap, envs = _gap(after, before), len(after)
+    _, variances, counts = zip(*after, *before, strict=True)
     if min(counts) < 2:
-        return Estimate(gap, NO_INTERVAL, NO_INTERVAL), 1.0
-    variances = [scores.var(ddof=1) / len(scores) for scores in (after, before)]
+        return Estimate(gap / envs, NO_INTERVAL, NO_INTERVAL), 1.0
     error, freedom = sum(variances) ** 0.5, _satterthwaite(variances, counts)
-    if abs(gap) <= 1e-9 * max(np.abs(after).max(), np.abs(before).max()):  # rounding alone
-        return _around(0.0, error, freedom), 1.0
-    p_value = 2 * float(special.stdtr(freedom, -abs(gap) / error)) if error else 0.0
-    return _around(gap, error, freedom), p_value
+    if not gap:
+        p_value = 1.0
+    elif error:
+        p_value = 2 * float(special.stdtr(freedom, -abs(gap) / error))
+    else:  # Two methods that each succeed half of the time can split like this by luck.
+        p_value = 2 * 0.5 ** (2 * min(counts))
+    return _around(gap / envs, error / envs, freedom), p_value
 
 
-def holm(p_values: Sequence[float]) -> np.ndarray:
-    """Adjusted so that any false finding among all these tests has at most the nominal chance."""
-    order = np.argsort(p_values)
+def seeds_needed(after: Sequence[Mean], before: Sequence[Mean], level: float) -> int | None:
+    """For a test at this level to find a difference as large as this one looks, four times in five.
+
+    None if the most that `SEED_COUNTS` lists would not do.
+    """
+    spreads = [mean.variance * mean.seeds for mean in (*after, *before)]
+    gap, counts = abs(_gap(after, before)), SEED_COUNTS
+    if any(spreads):
+        freedom = _satterthwaite(spreads, [2] * len(spreads)) * (counts - 1)
+        quantiles = special.stdtrit(freedom, 1 - level / 2) + special.stdtrit(freedom, POWER)
+        enough = gap >= quantiles * (sum(spreads) / counts) ** 0.5
+    else:
+        enough = (2 * 0.5 ** (2.0 * counts) < level) & (gap > 0)
+    enough &= counts > min(mean.seeds for mean in (*after, *before))
+    return int(counts[enough][0]) if enough.any() else None
+
+
+def holm(p_values: Sequence[float], weights: Sequence[float]) -> np.ndarray:
+    """Adjusted so that any false finding among all these tests has at most the nominal chance.
+
+    A test's weight is its share of that chance.
+    """
+    ratios = np.divide(p_values, weights)
+    order = np.argsort(ratios)
+    remaining = np.cumsum(np.asarray(weights)[order][::-1])[::-1]
     adjusted = np.empty(len(order))
-    scaled = np.asarray(p_values)[order] * np.arange(len(order), 0, -1)
-    adjusted[order] = np.maximum.accumulate(scaled).clip(max=1)
+    adjusted[order] = np.maximum.accumulate(ratios[order] * remaining).clip(max=1)
     return adjusted
 
 

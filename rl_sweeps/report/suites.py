@@ -1,59 +1,61 @@
-"""Normalised scores over several envs that share a protocol."""
+"""Envs that can be averaged, and the scale on which that is done."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from rl_sweeps.labels import protocol
+from rl_sweeps.report.load import RETURNS
 from rl_sweeps.report.references import random_and_human
-from rl_sweeps.report.study import Panel, Study
+from rl_sweeps.report.scores import Scores, curve_of
+from rl_sweeps.report.study import Cell, Panel
 
 
 @dataclass(frozen=True)
-class Suite:
-    envs: list[str]
-    scale: str
-    scores: dict[str, list[np.ndarray]]  # for each method, one array of seeds for each env
-    left_out: list[str]  # methods that lack a score on some env, or whose budgets differ
+class Scaled:
+    """One env's scores, counted from `zero` in units of `unit`."""
+
+    scores: Scores
+    zero: float = 0
+    unit: float = 1
+    limits: tuple[float, float] | None = None
+
+    def of(self, cell: Cell) -> dict[int, float]:
+        return {seed: (x - self.zero) / self.unit for seed, x in self.scores.counted[cell].items()}
+
+    def range(self) -> tuple[float, float]:
+        low, high = ((limit - self.zero) / self.unit for limit in self.scores.limits)
+        return self.limits or (low, high)
+
+
+def normalised(scores: Scores) -> Scaled:
+    if curve_of(scores.name) in RETURNS and (anchors := random_and_human(scores.panel)):
+        return Scaled(scores, anchors[0], anchors[1] - anchors[0])
+    return Scaled(scores, scores.worst, (scores.best - scores.worst) or 1, (0, 1))
+
+
+def scale_of(envs: Sequence[Scaled]) -> str:
+    if envs[0].limits:
+        return "0 is an env's worst run here, 1 its best"
+    return "0 is random play, 1 is human"
 
 
 def _family(panel: Panel) -> tuple[bool, str]:
-    rules = protocol(panel.cells[0].settings)
+    rules = protocol(panel.runs[0].compared)
     if rules["env"] != "atari":
-        return False, panel.remark
-    return random_and_human(panel) is not None, str(rules | {"env.game": ""})
+        return False, panel.title.removeprefix(panel.env)
+    return random_and_human(panel) is not None, str(sorted((rules | {"env.game": ""}).items()))
 
 
-def _normalised(panel: Panel) -> dict[str, np.ndarray]:
-    scores = {c.label: values for c in panel.cells if len(values := c.values(panel.score_key))}
-    everything = np.concatenate([*scores.values()])
-    low, high = random_and_human(panel) or (everything.min(), everything.max())
-    return {label: (values - low) / ((high - low) or 1) for label, values in scores.items()}
-
-
-def suites(study: Study) -> list[Suite]:
+def suites(panels: Sequence[Panel]) -> list[list[Panel]]:
+    """Sets of two or more envs that share a protocol."""
     families: dict[tuple[bool, str], list[Panel]] = {}
-    for panel in study.panels:
-        if any(cell.scores(panel.score_key) for cell in panel.cells):
+    for panel in panels:
+        if any(cell.finished for cell in panel.cells):
             families.setdefault(_family(panel), []).append(panel)
-    found = []
-    for (human, _), panels in families.items():
-        per_env = [_normalised(panel) for panel in panels]
-        budgets: dict[str, set[int | None]] = {}
-        for cell in (cell for panel in panels for cell in panel.cells):
-            atari = cell.settings["env"]["kind"] == "atari"  # Other envs have their own budgets.
-            budgets.setdefault(cell.label, set()).add(cell.settings["steps"] if atari else None)
-        scores = {
-            method: [env[method] for env in per_env]
-            for method in study.methods
-            if all(method in env for env in per_env) and len(budgets[method]) == 1
-        }
-        if len(panels) > 1 and scores:
-            scale = (
-                "0 is random play, 1 is human"
-                if human
-                else "0 is an env's worst run here, 1 its best"
-            )
-            left_out = [method for method in budgets if method not in scores]
-            found.append(Suite([panel.title for panel in panels], scale, scores, left_out))
-    return found
+    return [family for family in families.values() if len(family) > 1]
+
+
+def equal_budgets(cells: Sequence[Cell]) -> bool:
+    """Between Atari games. Other envs have budgets of their own."""
+    atari = [cell.settings for cell in cells if cell.settings["env"]["kind"] == "atari"]
+    return len({settings["steps"] for settings in atari}) <= 1

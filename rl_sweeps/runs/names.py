@@ -10,6 +10,7 @@ from rl_sweeps.labels import Names, Settings
 from rl_sweeps.runs.folder import CONFIG, RunFolder, read_json
 
 TUNING = "tuning.json"  # beside the winners' run folders
+CAN_CHANGE = ("steps", "episodes", "schedule_steps", "eval")  # for a run that has been trained
 
 
 def stem_of(path: Path) -> str:
@@ -26,16 +27,37 @@ def checked_settings(folder: RunFolder) -> Settings:
     return settings
 
 
+def _configs_in(sweep: Path) -> dict[str, Settings]:
+    """One for each stem. Damaged ones are passed over."""
+    configs: dict[str, Settings] = {}
+    for path in sorted(sweep.glob(f"*/{CONFIG}")):
+        if (stem := stem_of(path.parent)) not in configs:
+            with suppress(UserError):
+                configs[stem] = checked_settings(RunFolder(path.parent))
+    return configs
+
+
 def _range_text(span: Settings) -> str:
     if "choices" in span:
         return f"tuned({labels.shown(span['choices'])[1:-1]})"
     return f"tuned({labels.shown(span['low'])}..{labels.shown(span['high'])})"
 
 
+def lineage(settings: Settings) -> str:
+    """Equal for a run and for those that were grown from it, or scored again."""
+    trained = labels.factors(settings) | labels.protocol(settings)
+    return labels.shown({k: v for k, v in trained.items() if k.split(".")[0] not in CAN_CHANGE})
+
+
 def searches_in(sweep: Path) -> dict[str, Settings]:
-    """The search that each tuned config won, by stem."""
-    searches = (read_json(sweep / TUNING) or {}).get("searches", [])
-    return {stem: search for search in searches for stem in search.get("stems") or []}
+    """The search that each tuned config won, by lineage, with its env's place in that search."""
+    tuning, found = read_json(sweep / TUNING) or {}, {}
+    configs = _configs_in(sweep) if tuning else {}
+    for search in tuning.get("searches", []):
+        for place, stem in enumerate(search.get("stems") or []):
+            if stem in configs:
+                found[lineage(configs[stem])] = search | {"place": place, "score": tuning["score"]}
+    return found
 
 
 def as_method(settings: Settings, search: Settings | None) -> Settings:
@@ -49,15 +71,10 @@ def as_method(settings: Settings, search: Settings | None) -> Settings:
 
 
 def names_in(sweep: Path) -> dict[str, Names]:
-    """By stem. One config of each is read, and damaged ones are passed over."""
-    configs: dict[str, Settings] = {}
-    searches = searches_in(sweep)
-    for path in sorted(sweep.glob(f"*/{CONFIG}")):
-        if (stem := stem_of(path.parent)) not in configs:
-            with suppress(UserError):
-                settings = checked_settings(RunFolder(path.parent))
-                configs[stem] = as_method(settings, searches.get(stem))
-    return dict(zip(configs, labels.names(list(configs.values())), strict=True))
+    """By stem."""
+    configs, searches = _configs_in(sweep), searches_in(sweep)
+    methods = [as_method(each, searches.get(lineage(each))) for each in configs.values()]
+    return dict(zip(configs, labels.names(methods), strict=True))
 
 
 _names_in = cache(names_in)
