@@ -117,7 +117,7 @@ def command(words):
 
 
 def environment(**extra):
-    paths = [ROOT / "tests/support", ROOT / "examples"]
+    paths = [ROOT, ROOT / "tests/support", ROOT / "examples"]
     return os.environ | {"PYTHONPATH": os.pathsep.join(map(str, paths))} | extra
 
 
