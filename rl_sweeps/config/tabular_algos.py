@@ -26,10 +26,13 @@ NEURAL_ONLY = ("steps", "num_envs", "precision", "capture", "device", "eval.epsi
 
 
 def _world(config: Task) -> "World":
+    from rl_sweeps.tabular.blackjack import blackjack_model, is_blackjack
     from rl_sweeps.tabular.world import World
 
-    model = config.env.model() if config.spec.has_model else None
-    return World(config.spec, config.env.build, model)
+    env, spec = config.env, config.spec
+    if is_blackjack(env.described.blueprint):
+        return World(spec, env.build, *blackjack_model(env.make().unwrapped))
+    return World(spec, env.build, env.model() if spec.runs_on_model else None)
 
 
 class TableAlgoOption(AlgoOption):

@@ -35,15 +35,18 @@ def exact_return(model: Model, policy: np.ndarray, limit: int) -> float:
 
 @lean_kernel
 def sample_returns(
-    model: Model, policy: np.ndarray, limit: int, stream: np.ndarray, returns: np.ndarray
-) -> bool:
-    """Add an episode's rewards to each entry of `returns`. Says whether any hit the limit."""
-    any_cut = False
+    model: Model,
+    policy: np.ndarray,
+    limit: int,
+    stream: np.ndarray,
+    returns: np.ndarray,
+    cut: np.ndarray,
+) -> None:
+    """Add an episode's rewards to each entry of `returns`, and note whether it hit the limit."""
     for episode in range(len(returns)):
         state, over, length = draw_start(model, stream, 0), False, 0
         while not over and length < limit:
             state, reward, over = draw_step(model, state, policy[state], stream, 0)
             returns[episode] += reward
             length += 1
-        any_cut |= not over
-    return any_cut
+        cut[episode] = not over

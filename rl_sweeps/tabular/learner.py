@@ -71,7 +71,7 @@ class TabularLearner(TableTrainer):
         ]
         # The runs' episodes end at different steps, so each has an env to itself.
         env_seeds = [] if world.model else derive_seeds(seeds, "envs")
-        self._envs = [world.build_envs(seed[None]) for seed in env_seeds]
+        self._envs = [world.build_envs(seed[None], packed=runs > 1) for seed in env_seeds]
         self._same_source = True
         if world.model and self.legal is not None:
             self.legal[:] = world.legal_in(world.model)
@@ -90,15 +90,15 @@ class TabularLearner(TableTrainer):
         self._observe = _compiled(observe, table, replay, rules, levels, 0, outcome, legal)
 
     def advance(self, until: int) -> None:
-        model = self._world.model
+        world, model = self._world, self._world.model
         for run, tally in enumerate(self.scoreboard.tallies):
             if model is None:
                 for episode in range(self.progress, until):
                     count_episode(tally, *self._play_in_env(run, episode))
                 continue
-            play = partial(play_on_model, model, self._world.legal_in(model), self._limit)
+            play = partial(play_on_model, model, world.legal_in(model), world.shows, self._limit)
             learner = self._tables[run], self._replays[run], self._rules
-            self._world.refuse_endless(play(*learner, tally, self.progress, until))
+            world.refuse_endless(play(*learner, tally, self.progress, until))
         self.progress = until
 
     def _play_in_env(self, run: int, episode: int) -> tuple[float, int]:
@@ -190,7 +190,7 @@ class TabularLearner(TableTrainer):
             self._envs[run].load_state_dict(0, state["envs"])
 
     def resumed(self) -> bool:
-        return self._same_source and not any(env.restarted().any() for env in self._envs)
+        return self._same_source and all(env.exact() for env in self._envs)
 
     def close(self) -> None:
         for env in self._envs:

@@ -76,6 +76,13 @@ def _row(masks: np.ndarray | None, state: int) -> Legal:
 
 
 @lean_kernel
+def _shown(shows: np.ndarray | None, state: int) -> int:
+    if shows is None:
+        return state
+    return shows[state]
+
+
+@lean_kernel
 def _best(values: np.ndarray, state: int, legal: Legal) -> float:
     """The value of the best legal action, or 0 in a final state that allows none."""
     best, found = 0.0, False
@@ -242,6 +249,7 @@ def observe(
 def play_on_model(
     model: Model,
     masks: np.ndarray | None,
+    shows: np.ndarray | None,
     limit: int,
     table: Table,
     replay: Replay | None,
@@ -254,12 +262,12 @@ def play_on_model(
     any_cut = False
     for episode in range(first_episode, end_episode):
         levels, state = levels_at(rules, episode), draw_start(model, table.stream, 1)
-        action = begin(table, rules, levels, state, _row(masks, state))
+        action = begin(table, rules, levels, _shown(shows, state), _row(masks, state))
         score, length, over = 0.0, 0, False
         while not over and length < limit:
             state, reward, over = draw_step(model, state, action, table.stream, 1)
             score, length = score + reward, length + 1
-            outcome = state, reward, over, over or length == limit
+            outcome = _shown(shows, state), reward, over, over or length == limit
             action = observe(table, replay, rules, levels, length, outcome, _row(masks, state))
         table.totals[STEPS] += length
         count_episode(tally, score, length)

@@ -7,13 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from rl_sweeps.envs.episodes import Episodes, play_episodes
+from rl_sweeps.envs.episodes import Episodes, play_episodes, step_limit
 from rl_sweeps.seeding import derive_seeds
 from rl_sweeps.tabular.evaluation import best_legal, exact_return, sample_returns
 from rl_sweeps.tabular.world import World
 from rl_sweeps.trainer import Row, Trainer
 
 EPISODES_BETWEEN_CHECKS = 64
+# What `step_limit` is told of training. The real count differs between the runs of a pack.
+NOMINAL_STEPS = 500_000
 POLICY_PICTURE = "policy.png"
 
 
@@ -42,31 +44,32 @@ class TableTrainer(Trainer):
     def exact_metrics(self, run: int) -> Row:
         if self._world.model is None:
             return {}
-        return {"exact_return": exact_return(self._world.model, self.policy(run), self._limit)}
+        policy = self._world.on_model(self.policy(run))
+        return {"exact_return": exact_return(self._world.model, policy, self._limit)}
 
     def evaluate(self, episodes: int, purpose: str, check_in: Callable[[], None]) -> Episodes:
         streams, model = derive_seeds(self._seeds, purpose), self._world.model
         if model is None:
             with closing(self._world.build_envs(streams)) as envs:
-                return play_episodes(envs, self._greedy_actor(), episodes, check_in)
+                return play_episodes(envs, self._greedy_actor(), episodes, check_in, NOMINAL_STEPS)
+        endless = self._world.spec.endless
+        limit = step_limit(episodes, NOMINAL_STEPS) if endless else self._limit
         returns = np.zeros((len(streams), episodes))
+        cut = np.zeros(returns.shape, bool)
         for run, stream in enumerate(streams):
-            policy = self.policy(run)
+            policy = self._world.on_model(self.policy(run))
             for start in range(0, episodes, EPISODES_BETWEEN_CHECKS):
                 check_in()
-                some = returns[run, start : start + EPISODES_BETWEEN_CHECKS]
-                self._world.refuse_endless(sample_returns(model, policy, self._limit, stream, some))
-        return Episodes(returns)
+                some = run, slice(start, start + EPISODES_BETWEEN_CHECKS)
+                sample_returns(model, policy, limit, stream, returns[some], cut[some])
+        return Episodes(returns, cut, limit) if endless else Episodes(returns)
 
     def _greedy_actor(self) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
         tables = [self.action_values(run) for run in range(len(self._seeds))]
-        lengths = [0] * len(tables)
 
         def act(frames: np.ndarray, is_first: np.ndarray) -> np.ndarray:
             actions = np.zeros(is_first.shape, np.int64)
             for run, table in enumerate(tables):
-                lengths[run] = 1 if is_first[run, 0] else lengths[run] + 1
-                self._world.refuse_endless(lengths[run] == self._limit)
                 state, legal = self._world.read(frames[run, 0])
                 actions[run] = best_legal(table[state], legal)
             return actions

@@ -2,7 +2,8 @@
 
 import gymnasium
 import numpy as np
-from gymnasium.envs.toy_text import FrozenLakeEnv
+from gymnasium import spaces
+from gymnasium.envs.toy_text import BlackjackEnv, FrozenLakeEnv
 
 
 class OwnLake(FrozenLakeEnv):
@@ -16,6 +17,56 @@ class OwnLake(FrozenLakeEnv):
         return np.full((8, 8, 3), [1, 0.2, 0])
 
 
-gymnasium.register(
-    "OwnLake-v0", lambda **kwargs: gymnasium.Wrapper(OwnLake(**kwargs)), max_episode_steps=100
-)
+class RichBlackjack(BlackjackEnv):
+    def step(self, action):
+        hand, reward, *rest = super().step(action)
+        return hand, 10 * reward, *rest
+
+
+class Doors(gymnasium.Env):
+    """One room whose mask changes. Door n pays n, and the last is never open."""
+
+    observation_space = spaces.Discrete(1)
+    action_space = spaces.Discrete(4)
+
+    def _open(self, doors):
+        self.mask = np.isin(range(4), doors)
+        return {"action_mask": self.mask}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.age = 0
+        return 0, self._open([0, 2])
+
+    def step(self, action):
+        assert self.mask[action], "an illegal action"
+        self.age += 1
+        doors = {1: [1], 2: [0, 1], 3: []}[self.age]
+        return 0, float(action), not doors, False, self._open(doors)
+
+
+class Shortcut(gymnasium.Env):
+    """A corridor that costs 1 a step. Its table also has a free way out, which is masked."""
+
+    observation_space = spaces.Discrete(3)
+    action_space = spaces.Discrete(2)
+    initial_state_distrib = (1.0, 0, 0)
+
+    def __init__(self):
+        self.P = {s: [[(1.0, 2, 0.0, True)], [(1.0, min(s + 1, 2), -1.0, s > 0)]] for s in range(3)}
+
+    def action_mask(self, state):
+        return np.int8([0, 1])
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.s = 0
+        return 0, {"action_mask": self.action_mask(0)}
+
+    def step(self, action):
+        ((_, self.s, reward, over),) = self.P[self.s][action]
+        return self.s, reward, over, False, {"action_mask": self.action_mask(self.s)}
+
+
+for toy in (OwnLake, RichBlackjack, Doors, Shortcut):
+    gymnasium.register(f"{toy.__name__}-v0", toy, max_episode_steps=100)

@@ -131,14 +131,6 @@ def test_schedules_can_keep_to_a_shorter_budget():
     assert digest(longer) == digest(short) and short.values.any()
 
 
-def test_blackjack_is_learned_through_gymnasium():
-    learner = trained("env=blackjack algo=monte_carlo episodes=6000")
-    assert learner.summary(0)["exact_return"] is None
-    assert (
-        learner.evaluate(3000, "test", lambda: None).returns.mean() > -0.18
-    )  # Random play scores -0.39.
-
-
 @pytest.mark.parametrize(
     ("rule", "level", "expected"),
     [

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from gymnasium.envs.toy_text.frozen_lake import generate_random_map
-from helpers import toy, trained
+from helpers import toy, trained, trainer
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -80,12 +80,22 @@ def test_planning_that_cannot_converge_says_so(planner, kwargs, message):
         solve(planner, f"{toy('Modelled')} env.kwargs={kwargs} algo.gamma=1")
 
 
-def test_a_policy_that_never_ends_its_episode_stops_with_a_message():
-    overrides = f"{toy('Modelled')} env.kwargs={{staying:1}} algo.gamma=0.9"
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        f"algo=value_iteration {toy('Modelled')} env.kwargs={{staying:1}} algo.gamma=0.9",
+        "algo=q_learning env=gym env.id=CliffWalking-v1",
+    ],
+)
+def test_evaluation_cuts_a_policy_that_never_ends_and_says_so(overrides):
+    learner = trainer(overrides)
+    learner.advance(0)  # An untrained walker pushes against the wall for ever.
+    summary = learner.evaluate(2, "x", lambda: None).summary(0)
+    assert summary["eval_cut_episodes"] == 2
+    assert abs(summary["eval_return"]) == summary["eval_step_limit"] == 10_000
+
+
+def test_training_on_an_episode_that_never_ends_stops_with_a_message():
+    greedy = "algo=q_learning episodes=100 exploration.end=0 exploration.decay_fraction=0.5"
     with pytest.raises(UserError, match="never ends its episode"):
-        trained(f"algo=value_iteration {overrides}").evaluate(1000, "x", lambda: None)
-    with pytest.raises(UserError, match="never ends its episode"):
-        trained(
-            f"algo=q_learning {overrides} episodes=100 exploration.end=0 "
-            "exploration.decay_fraction=0.5"
-        )
+        trained(f"{greedy} {toy('Modelled')} env.kwargs={{staying:1}} algo.gamma=0.9")
