@@ -60,30 +60,9 @@ def _launch(
 
 def load_sweep(*paths: Place, curves: bool = False) -> "pandas.DataFrame":
     """A row for each run, with its settings and result; or one for each row of its curves."""
-    import warnings
+    from rl_sweeps.report.frames import frame
 
-    import pandas
-
-    from rl_sweeps.report.load import load_runs
-    from rl_sweeps.report.study import organise
-
-    study = organise(*load_runs([Path(path) for path in paths]))
-    for problem in study.problems:
-        warnings.warn(problem, stacklevel=2)
-    runs = [
-        ({"env": panel.title, "method": cell.label, "seed": run.seed, "status": run.status}, run)
-        for panel in study.panels
-        for cell in panel.cells
-        for run in cell.runs
-    ]
-    if curves:
-        frames = [pandas.DataFrame(run.curves).assign(**names) for names, run in runs]
-        return pandas.concat(frames, ignore_index=True)
-    settings = pandas.json_normalize([run.settings for _, run in runs], max_level=1)
-    results = pandas.DataFrame(
-        [names | run.result | {"path": run.folder.path} for names, run in runs]
-    )
-    return results.join(settings[settings.columns.difference(results.columns, sort=False)])
+    return frame([Path(path) for path in paths], curves)
 
 
 def load_policy(path: Place) -> "Policy":

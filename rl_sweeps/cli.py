@@ -80,7 +80,7 @@ def _cancel(args: argparse.Namespace) -> int:
 def _report(args: argparse.Namespace) -> int:
     from rl_sweeps.report.write import write_report
 
-    print(f"Report: {write_report(args.folders, args.output, args.baseline)}")
+    print(f"Report: {write_report(args.folders, args.output, args.baseline, args.config)}")
     return 0
 
 
@@ -165,6 +165,12 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     report.add_argument("folders", type=Path, nargs="+", metavar="DIR")
     report.add_argument("-o", "--output", type=Path, help="default: report/ in the first DIR")
     report.add_argument("--baseline", help="the label of the configuration to compare with")
+    report.add_argument(
+        "--config",
+        type=Path,
+        metavar="FILE",
+        help="names, order, colours, score and sizes; start from a report's report.yaml",
+    )
 
     evaluate = named["evaluate"]
     evaluate.add_argument("folder", type=Path, metavar="RUN")

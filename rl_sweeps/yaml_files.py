@@ -31,9 +31,15 @@ class _Dumper(yaml.CSafeDumper):
         return True
 
 
-_Loader.add_constructor(
-    f"{TAG}python/tuple", lambda loader, node: tuple(loader.construct_sequence(node, deep=True))
-)
+def _as_tuple(loader: Any, node: Any) -> tuple[Any, ...]:
+    return tuple(loader.construct_sequence(node, deep=True))
+
+
+def _as_int_or_time(loader: Any, node: Any) -> int | str:
+    return node.value if ":" in node.value else loader.construct_yaml_int(node)
+
+
+_Loader.add_constructor(f"{TAG}python/tuple", _as_tuple)
 _Dumper.add_representer(
     tuple, lambda dumper, items: dumper.represent_sequence(f"{TAG}python/tuple", items)
 )
@@ -42,10 +48,7 @@ for _class in (_HandwrittenLoader, _Dumper):  # The dumper then quotes text that
         f"{TAG}float", re.compile(r"[-+]?\d[\d_]*(\.[\d_]*)?[eE][-+]?\d+$"), list("-+0123456789")
     )
 _HandwrittenLoader.add_constructor(f"{TAG}timestamp", lambda _, node: node.value)
-_HandwrittenLoader.add_constructor(
-    f"{TAG}int",
-    lambda loader, node: node.value if ":" in node.value else loader.construct_yaml_int(node),
-)
+_HandwrittenLoader.add_constructor(f"{TAG}int", _as_int_or_time)
 
 
 def read_yaml(path: Path, *, handwritten: bool = False) -> dict[str, Any]:

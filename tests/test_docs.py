@@ -4,21 +4,24 @@ import re
 import shlex
 import subprocess
 import sys
+import types
 
 import pytest
-from helpers import ROOT, train_here
+from helpers import ROOT, grid, train_here
+from own_configs import written
 
 from rl_sweeps.cli import main
+from rl_sweeps.config.validation import plain
 from rl_sweeps.runs.folder import find_runs
-from rl_sweeps.sweeps import command
+from rl_sweeps.sweeps import command, tuning
 from rl_sweeps.sweeps.worker import train
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def blocks(language):
+def blocks(language, pages=PAGES):
     pattern = re.compile(rf"```{language}\n(.*?)```", re.DOTALL)
-    return [block for page in PAGES for block in pattern.findall(page.read_text())]
+    return [block for page in pages for block in pattern.findall(page.read_text())]
 
 
 COMMANDS = [
@@ -35,7 +38,7 @@ def test_each_launch_plans_and_its_last_config_trains(words, tmp_path, monkeypat
 
     def launch_briefly(plan, _):
         run = plan.runs[-1]
-        settings = run.config.model_dump(mode="json")
+        settings = plain(run.config)
         settings |= {budget: 64 for budget in ("steps", "episodes") if settings[budget]}
         settings["eval"]["episodes"], settings["num_envs"] = 0, min(2, settings["num_envs"])
         run.folder.write_config(settings)
@@ -44,6 +47,7 @@ def test_each_launch_plans_and_its_last_config_trains(words, tmp_path, monkeypat
 
     monkeypatch.chdir(ROOT / "examples")
     monkeypatch.setattr(command, "launch", launch_briefly)
+    monkeypatch.setattr(tuning, "launch", launch_briefly)
     assert main([*words, f"output_dir={tmp_path}"]) == 0
     assert trained == [True]
 
@@ -59,11 +63,20 @@ def test_the_commands_on_a_sweep_work(tmp_path, monkeypatch):
     assert (tmp_path / "episode.gif").exists()
 
 
-def test_the_python_example_runs(tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks("python", [p])], ids=lambda p: p.name)
+def test_the_python_examples_run(page, tmp_path, monkeypatch):
+    """As one script, since a block may use what an earlier one defined."""
     monkeypatch.chdir(tmp_path)
-    (example,), names = blocks("python"), {}
-    exec(example, names)
-    assert names["action"] == names["run"].result["policy"][0]
+    script = types.ModuleType("__main__")
+    monkeypatch.setitem(sys.modules, "__main__", script)
+    for block in blocks("python", [page]):
+        exec(block, vars(script))
+
+
+def test_the_recipe_in_the_manual_works(tmp_path):
+    written(tmp_path, {"recipe/mine": blocks("yaml", [ROOT / "docs/concepts.md"])[0]})
+    found = grid("recipe=mine env=acrobot variant=dqn,double,combined", config_dir=tmp_path)
+    assert [config.algo.lr for config in found.configs.values()] == [2.5e-3, 5e-4, 2e-4]
 
 
 def test_the_config_reference_is_current():

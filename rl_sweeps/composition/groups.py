@@ -70,7 +70,8 @@ def _primary(catalogue: Catalogue) -> ConfigFile:
         return ours
     theirs = read_config(catalogue.primary)
     lines = {_entry(line)[0] or line: line for line in ours.defaults}
-    added, overrides = [], []
+    added: list[Any] = []
+    overrides: list[Any] = []
     for line in theirs.defaults:
         group = _entry(line)[0]
         if group in lines and not _is_override(line):

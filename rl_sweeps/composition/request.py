@@ -103,7 +103,7 @@ class Request:
 
 
 def sweeps_in(composed: Composed) -> list[Axis]:
-    """The axes in `hydra.sweeper.params`. Text is read as on the command line, and data as it is."""
+    """The axes in `hydra.sweeper.params`. Text is read as a command's is, and data as it is."""
     return [
         from_word(f"{key}={value}")
         if isinstance(value, str)

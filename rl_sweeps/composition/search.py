@@ -1,5 +1,6 @@
 """The searches of a launch that tunes, as plain data from which any trial can be made later."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -43,6 +44,11 @@ class Search(BaseModel, defer_build=True):
 class Tuning(BaseModel, defer_build=True):
     settings: TuneSettings
     searches: dict[str, Search]  # by the identities of their targets, which no seed affects
+
+    def digest(self) -> str:
+        """Equal for launches whose trials are the same."""
+        asked = sorted((key, repr(search.ranges)) for key, search in self.searches.items())
+        return hashlib.sha256(repr((self.settings, asked)).encode()).hexdigest()
 
 
 def ranges_for(draft: Draft, typed: Mapping[str, Range], space: Tree) -> dict[str, Range]:

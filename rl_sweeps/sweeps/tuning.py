@@ -1,6 +1,7 @@
 """Tune each method on seeds of its own, round by round, and then run the winners."""
 
-import hashlib
+import itertools
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
@@ -26,29 +27,30 @@ FINAL_SCORES = ("exact_return", "eval_return", "train_return")
 
 
 def tune(grid: Grid, command: str) -> Launched:
-    tuning = grid.tuning
-    assert tuning
-    plan = make_plan(grid)
-    if not grid.launch.sweep:
-        asked = sorted((key, search.ranges) for key, search in tuning.searches.items())
-        digest = hashlib.sha256(repr((tuning.settings, asked)).encode()).hexdigest()
-        plan = replace(plan, path=plan.path.with_name(f"{plan.path.name}-tuned-{digest[:6]}"))
-    return _Tuner(Record(plan.path, tuning), grid, command).finish()
+    assert grid.tuning
+    return _Tuner(Record(make_plan(grid).path, grid.tuning), grid, command, make_plan).finish()
 
 
-def resume(path: Path, settings: LaunchSettings, launcher: Launcher, command: str) -> Launched:
+def resume(
+    path: Path,
+    settings: LaunchSettings,
+    launcher: Launcher,
+    plan_of: Callable[[Grid], Plan] = make_plan,
+) -> Launched:
     """Finish a sweep that tunes, from what its launch froze."""
-    record = Record(path, frozen_tuning(path))
-    return _Tuner(record, Grid(settings, launcher, is_sweep=True), command).finish()
+    record = Record(path.resolve(), frozen_tuning(path))
+    return _Tuner(record, Grid(settings, launcher, is_sweep=True), None, plan_of).finish()
 
 
 class _Tuner:
-    def __init__(self, record: Record, grid: Grid, command: str) -> None:
-        self.record, self.command, self.settings = record, command, record.tuning.settings
-        path = record.path.resolve() if record.path.name in ("", "..") else record.path
-        place = {"output_dir": str(path.parent), "sweep": path.name}
-        self._empty = replace(grid, launch=grid.launch.model_copy(update=place), tuning=None)
+    def __init__(
+        self, record: Record, grid: Grid, command: str | None, plan_of: Callable[[Grid], Plan]
+    ) -> None:
+        self.record, self.command, self.plan_of = record, command, plan_of
+        self.settings = record.tuning.settings
         self.seeds = list(TUNING_SEEDS[: self.settings.seeds])
+        place = {"output_dir": str(record.path.parent), "sweep": record.path.name}
+        self._empty = replace(grid, launch=grid.launch.model_copy(update=place), tuning=None)
 
     def _grid(self) -> Grid:
         return replace(self._empty, configs={}, seeds={}, merged=0)
@@ -74,7 +76,7 @@ class _Tuner:
         for key, search in self.record.tuning.searches.items():
             for target in search.targets:
                 grid.add(target.config(self.record.best_values(key), "final"), target.seeds)
-        return make_plan(grid)
+        return self.plan_of(grid)
 
     def _round(self, end: int, title: str) -> Launched | None:
         """Bring every search up to so many trials. Returns the launch, if that did not finish."""
@@ -93,7 +95,7 @@ class _Tuner:
         identities = [self._add(grid, search, trial) for search, trial in waiting]
         folders: dict[str, list[RunFolder]] = {identity: [] for identity in grid.configs}
         if grid.configs:
-            plan = make_plan(grid)
+            plan = self.plan_of(grid)
             outcomes = launch(plan, self.command)
             if outcomes is None:
                 console.print(
@@ -126,7 +128,7 @@ class _Tuner:
 
     def _score(self, ran: list[tuple[ranking.Trial, list[list[RunFolder]]]]) -> None:
         """Each trial comes with its seeds' folders on each of its envs."""
-        from rl_sweeps.report.load import load_runs
+        from rl_sweeps.report.load import is_number, read_run
         from rl_sweeps.report.scores import score
 
         def mean(runs: list[Any], name: str) -> float | None:
@@ -134,27 +136,22 @@ class _Tuner:
             found = ([value for run in runs if (value := score(run, n)) is not None] for n in names)
             return next((fmean(values) for values in found if values), None)
 
-        recorded: set[str] = set()
+        name, recorded = self.settings.score, set[str]()
         for trial, envs in ran:
-            runs = [load_runs([folder.path for folder in env])[0] if env else [] for env in envs]
+            runs = [list(map(read_run, env)) for env in envs]
             finished = [[run for run in env if run.status == "finished"] for env in runs]
-            trial["scores"] = [mean(env, self.settings.score) for env in finished]
+            trial["scores"] = [mean(env, name) for env in finished]
             trial["areas"] = [mean(env, "auc") for env in finished]
             trial["failed"] = len(envs) * len(self.seeds) - sum(map(len, finished))
-            for run in (run for env in runs for run in env):
+            for run in itertools.chain(*runs):
                 if run.status == "finished":
-                    recorded |= {
-                        "auc",
-                        *run.curves,
-                        *(k for k, v in run.result.items() if isinstance(v, float)),
-                    }
+                    numbers = (key for key, value in run.result.items() if is_number(value))
+                    recorded.update(["auto", "auc", *run.curves, *numbers])
                 else:
                     trial.setdefault("error", run.result.get("error"))
-        if recorded and all(value is None for trial, _ in ran for value in trial["scores"]):
-            name = self.settings.score
-            hint = suggestion(name, recorded - {name})
+        if recorded and name.removeprefix("auc:") not in recorded:
             raise UserError(
-                f"No trial has a value for tune.score={name}. {hint} "
+                f"No trial has recorded tune.score={name}. {suggestion(name, recorded)} "
                 f"Add sweep={self.record.path.name} to keep the trials that have run."
             )
 
