@@ -1,11 +1,12 @@
 """A Gymnasium env's blueprint, with what probing it has shown. Each probe is made once."""
 
+from contextlib import closing
 from functools import cached_property, partial
 from typing import Any
 
 from rl_sweeps.envs.base import EnvSpec
 from rl_sweeps.envs.codec import Codec
-from rl_sweeps.envs.forks import Forked, Here, once
+from rl_sweeps.envs.forks import Forked, Here
 from rl_sweeps.envs.frames import Observed, Range
 from rl_sweeps.envs.making import Blueprint
 from rl_sweeps.envs.probe import Glance, Probe, Survey
@@ -21,7 +22,8 @@ class Described:
     def _probe(self, method: str, *arguments: Any) -> Any:
         """In a child, so that whatever the env counts or remembers starts afresh in the run."""
         host = Forked if self._may_fork and not self.blueprint.self_contained else Here
-        return once(host, partial(Probe, self.blueprint), method, *arguments)
+        with closing(host([partial(Probe, self.blueprint)])) as probe:
+            return probe.call(method, *arguments)[0]
 
     @cached_property
     def glance(self) -> Glance:
@@ -29,7 +31,7 @@ class Described:
 
     @cached_property
     def survey(self) -> Survey:
-        return self._probe("survey", self.codec)
+        return self._probe("survey", self.codec, self.spec.max_episode_steps)
 
     def table(self) -> Any:
         return self._probe("table", self.codec.masked)

@@ -1,4 +1,4 @@
-"""An object in this process or in a child, behind one interface.
+"""An object in this process, or several in children, behind one interface.
 
 A child is a fork, so it starts at once, with the env's modules as they are here. Whatever it then
 changes in them stays there. Gymnasium's `AsyncVectorEnv` would take a process for every env,
@@ -12,8 +12,8 @@ import threading
 import time
 import traceback
 import warnings
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
@@ -23,84 +23,80 @@ from rl_sweeps.signals import STOP_SIGNALS
 CLOSING_SECONDS = 5
 
 
+Builds = Sequence[Callable[[], Any]]
+
+
 class Here:
-    def __init__(self, build: Callable[[], Any]) -> None:
+    def __init__(self, builds: Builds) -> None:
+        (build,) = builds
         self._object = build()
 
-    def ask(self, method: str, *arguments: Any) -> None:
-        self._request = getattr(self._object, method), arguments
-
-    def answer(self) -> Any:
-        method, arguments = self._request
-        return method(*arguments)
+    def call(self, method: str, *arguments: Any) -> list[Any]:
+        return [getattr(self._object, method)(*arguments)]
 
     def close(self) -> None:
         self._object.close()
 
 
-class Died(UserError):
-    """A child ended without a word."""
-
-
 class Forked:
-    """`ask` returns at once, so that several children may work at the same time."""
+    """A child for each object. They all work on a call at the same time."""
 
-    def __init__(self, build: Callable[[], Any]) -> None:
-        self._pipe, theirs = Pipe()
-        parent = os.getpid()
-        _flush()
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            self._child = os.fork()
-        if not self._child:
-            try:
-                self._pipe.close()
-                _leave_with(parent)
-                _serve(theirs, build)
-            finally:
-                os._exit(0)
-        theirs.close()
+    def __init__(self, builds: Builds) -> None:
+        self._children: dict[int, Connection] = {}  # by process id
         self._busy = False
+        for build in builds:
+            ours, theirs = Pipe()
+            parent = os.getpid()
+            _flush()
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+                child = os.fork()
+            if not child:
+                try:
+                    _leave_with(parent)
+                    _serve(theirs, build)
+                finally:
+                    os._exit(0)
+            theirs.close()
+            self._children[child] = ours
 
-    def ask(self, method: str | None, *arguments: Any) -> None:
+    def call(self, method: str, *arguments: Any) -> list[Any]:
+        self._send(method, arguments)
+        replies = [self._reply(child) for child in list(self._children)]
+        self._busy = False
+        for reply in replies:
+            if isinstance(reply, Exception):
+                raise reply
+        return replies
+
+    def _send(self, *request: Any) -> None:
         self._busy = True
-        with suppress(ConnectionError):  # `answer` will say why.
-            self._pipe.send((method, arguments))
+        for pipe in self._children.values():
+            with suppress(ConnectionError):  # The missing reply will say why.
+                pipe.send(request)
 
-    def answer(self) -> Any:
+    def _reply(self, child: int) -> Any:
         try:
-            reply = self._pipe.recv()
+            return self._children[child].recv()
         except (EOFError, ConnectionError):
-            code = os.waitstatus_to_exitcode(self._end())
-            cause = signal.Signals(-code).name if code < 0 else f"exit code {code}"
-            raise Died(
-                f"The env's process died ({cause}). If the env cannot run in a forked process, "
-                "set env.isolate=false."
-            ) from None
-        self._busy = False
-        if isinstance(reply, Exception):
-            raise reply
-        return reply
+            code = os.waitstatus_to_exitcode(self._end(child))
+        cause = signal.Signals(-code).name if code < 0 else f"exit code {code}"
+        raise UserError(
+            f"The env's process died ({cause}). If the env cannot run in a forked process, "
+            "set env.isolate=false."
+        )
 
-    def _end(self) -> int:
-        child, self._child = self._child, 0
-        self._pipe.close()
+    def _end(self, child: int) -> int:
+        self._children.pop(child).close()
         os.kill(child, signal.SIGKILL)
         return os.waitpid(child, 0)[1]
 
     def close(self) -> None:
-        if self._child:
-            if not self._busy:
-                self.ask(None)
-                self._pipe.poll(CLOSING_SECONDS)
-            self._end()
-
-
-Host = Here | Forked
-
-
-def call(host: Host, method: str, *arguments: Any) -> Any:
-    host.ask(method, *arguments)
-    return host.answer()
+        if not self._busy:
+            self._send(None)
+            for pipe in self._children.values():
+                pipe.poll(CLOSING_SECONDS)
+        for child in list(self._children):
+            self._end(child)
 
 
 def _flush() -> None:
@@ -138,8 +134,3 @@ def _serve(pipe: Connection, build: Callable[[], Any]) -> None:
     if served:
         served.close()
     _flush()
-
-
-def once(host: type[Host], build: Callable[[], Any], method: str, *arguments: Any) -> Any:
-    with closing(host(build)) as built:
-        return call(built, method, *arguments)

@@ -7,12 +7,18 @@ step, so the states are copied as raw memory: their `getstate` would cost more t
 
 import ctypes
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from functools import lru_cache, wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
+from numpy.random import get_bit_generator
 
+from rl_sweeps.errors import UserError
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+MT19937_BYTES = 625 * 4  # its 624 words, and its place among them
 _entropy: Any = np.random.bit_generator  # its `randbits` seeds what is given no seed
 _python: Any = vars(random)["_inst"]
 
@@ -24,53 +30,76 @@ def _fields(instance: object, built_in: type) -> memoryview:
     return memoryview(memory.from_address(id(instance) + header)).cast("B")
 
 
-_PYTHON_STATE = _fields(_python, random.Random.__mro__[1])
-_NUMPY_STATE = _fields(vars(np.random.mtrand)["_rand"], np.random.RandomState)
+def _spare_normal_draw() -> memoryview:
+    """Where `np.random` keeps the second of a pair of normal draws, found by making a pair."""
+    trial = np.random.RandomState(0)
+    fields = _fields(trial, np.random.RandomState)
+    before = np.array(fields)
+    trial.normal()
+    changed = np.flatnonzero(before != fields)
+    return _fields(vars(np.random.mtrand)["_rand"], type(trial))[changed[0] : changed[-1] + 1]
+
+
+@lru_cache(maxsize=64)
+def _numpy_state(bits: Any) -> memoryview:
+    if type(bits) is not np.random.MT19937:
+        raise UserError("Envs need the usual np.random. Leave out np.random.set_bit_generator.")
+    return memoryview((ctypes.c_char * MT19937_BYTES).from_address(bits.ctypes.state_address)).cast(
+        "B"
+    )
+
+
+_PYTHON_STATE, _SPARE_NORMAL = _fields(_python, random.Random.__mro__[1]), _spare_normal_draw()
+
+
+def _present_states() -> tuple[Any, ...]:
+    numpy_states = _numpy_state(get_bit_generator()).tobytes(), _SPARE_NORMAL.tobytes()
+    return numpy_states, _PYTHON_STATE.tobytes(), _python.gauss_next, _entropy.randbits
 
 
 class Generators:
-    """Inside `with`, the global generators are these. Outside, the process's own are untouched."""
+    """After `install`, the global generators are these. `put_back` returns the process's own."""
 
     def __init__(self, with_torch: bool = False) -> None:
-        self._numpy = np.random.MT19937(0)
-        self._python, self._gauss = bytearray(_PYTHON_STATE), None
+        self._states = _present_states()
         self._torch: Any = None
         if with_torch:
             import torch
 
             self._torch, self._torch_state = torch.default_generator, torch.get_rng_state()
 
-    def seed(self, seed: int) -> None:
-        """Call it inside `with`. The three are one algorithm, so each takes a seed of its own."""
-        random.seed(seed + 2**32)
-        np.random.seed(random.getrandbits(32))
-        if self._torch:
-            self._torch.manual_seed(random.getrandbits(32))
-
-    def __enter__(self) -> None:
-        self._theirs = (
-            np.random.get_bit_generator(),
-            _NUMPY_STATE.tobytes(),  # which holds the second of a pair of normal draws
-            _PYTHON_STATE.tobytes(),
-            _python.gauss_next,
-            _entropy.randbits,
-        )
-        np.random.set_bit_generator(self._numpy)
-        _PYTHON_STATE[:], _python.gauss_next = self._python, self._gauss
-        _entropy.randbits = random.getrandbits
-        if self._torch:
-            self._swap_torch()
-
-    def __exit__(self, *_: object) -> None:
-        self._python[:], self._gauss = _PYTHON_STATE, _python.gauss_next
-        np.random.set_bit_generator(self._theirs[0])
-        _, _NUMPY_STATE[:], _PYTHON_STATE[:], _python.gauss_next, _entropy.randbits = self._theirs
+    def install(self) -> None:
+        if (leaving := _holder["installed"]) is self:
+            return
+        leaving._states, _holder["installed"] = _present_states(), self
+        numpy_states, _PYTHON_STATE[:], _python.gauss_next, _entropy.randbits = self._states
+        _numpy_state(get_bit_generator())[:], _SPARE_NORMAL[:] = numpy_states
+        if leaving._torch:
+            leaving._swap_torch()
         if self._torch:
             self._swap_torch()
 
     def _swap_torch(self) -> None:
         state, self._torch_state = self._torch_state, self._torch.get_state()
         self._torch.set_state(state)
+
+    def seed(self, seed: int) -> None:
+        """It installs them. The three are one algorithm, so each takes a seed of its own."""
+        self.install()
+        random.seed(seed + 2**32)
+        np.random.seed(random.getrandbits(32))
+        _entropy.randbits = random.getrandbits
+        if self._torch:
+            self._torch.manual_seed(random.getrandbits(32))
+        self._seeded = self._marks()
+
+    def drew(self) -> bool:
+        """Whether anything has been drawn since `seed`. It installs them."""
+        self.install()
+        return self._marks() != self._seeded
+
+    def _marks(self) -> tuple[Any, ...]:
+        return _present_states(), self._torch and self._torch.get_state().numpy().tobytes()
 
     @contextmanager
     def making(self, seed: int) -> Iterator[None]:
@@ -80,20 +109,31 @@ class Generators:
         def seed_from_ours(generator: random.Random, a: Any = None, version: int = 2) -> None:
             seed_of(generator, random.getrandbits(64) if a is None else a, version)
 
-        with self:
-            self.seed(seed)
-            before = self._next_draws()
-            random.Random.seed = seed_from_ours  # type: ignore[method-assign, assignment]
-            try:
-                self.seed(seed)
-                yield
-            finally:
-                random.Random.seed = seed_of  # type: ignore[method-assign]
-            self.drew = self._next_draws() != before
+        self.seed(seed)
+        random.Random.seed = seed_from_ours  # type: ignore[method-assign, assignment]
+        try:
+            yield
+            self.drew_in_making = self.drew()
+        finally:
+            put_back()
+            random.Random.seed = seed_of  # type: ignore[method-assign]
 
-    @staticmethod
-    def _next_draws() -> tuple[float, float]:
-        return random.random(), np.random.random()
+
+_holder = {"installed": Generators()}
+put_back = _holder["installed"].install
+
+
+def putting_back(function: Function) -> Function:
+    """For a function that plays envs, each of which installs its generators."""
+
+    @wraps(function)
+    def wrapped(*arguments: Any) -> Any:
+        try:
+            return function(*arguments)
+        finally:
+            put_back()
+
+    return cast(Function, wrapped)
 
 
 def reseed(generator: Any, seed: int) -> None:

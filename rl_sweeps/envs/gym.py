@@ -14,7 +14,7 @@ import numpy as np
 from rl_sweeps.envs.base import Step, VectorEnv
 from rl_sweeps.envs.described import Described
 from rl_sweeps.envs.episodes import Reports
-from rl_sweeps.envs.forks import Forked, Here, Host
+from rl_sweeps.envs.forks import Forked, Here
 from rl_sweeps.envs.team import RETIRED, Team
 from rl_sweeps.errors import Unpackable, UserError
 from rl_sweeps.state import State
@@ -49,7 +49,7 @@ class GymEnvs(VectorEnv):
             *frames, *(_shared_zeros(seeds.shape, kind) for kind in (float, bool, bool))
         )
         self._retired: np.ndarray | None = None
-        self._asked, self._exact = False, True
+        self._exact = True
         self._restarted = np.zeros(seeds.shape, bool)
         self._last_reports: dict[tuple[int, int], dict[str, float]] = {}
         self._reports = [Reports() for _ in range(runs)]
@@ -59,7 +59,7 @@ class GymEnvs(VectorEnv):
         self.observations = self._step.observations
         self.streams = seeds.copy()
         self.episode_seeds, self.checksums = np.zeros((2, *seeds.shape), np.int64)
-        self._teams: list[list[Host]] = [[] for _ in range(runs)]
+        self._teams: dict[int, Forked | Here] = {}
         try:
             for run in range(runs):
                 self._make_teams(run)
@@ -71,36 +71,24 @@ class GymEnvs(VectorEnv):
     def _make_teams(self, run: int) -> None:
         env, seeds = self._env, list(enumerate(self._seeds[run].tolist()))
         team = partial(Team, env.blueprint, env.codec, Step(*(part[run] for part in self._step)))
-        host = Forked if env.is_isolated or self._cores > 1 else Here
-        while self._teams[run]:
-            self._teams[run].pop().close()
-        for share in np.array_split(np.arange(len(seeds)), self._cores):
-            some = dict(seeds[share[0] : share[-1] + 1])
-            self._teams[run].append(
-                host(partial(team, some, isolated=env.is_isolated, render=self._render))
-            )
+        options = {"isolated": env.is_isolated, "render": self._render}
+        shares = np.array_split(np.arange(len(seeds)), self._cores)
+        builds = [partial(team, dict(seeds[some[0] : some[-1] + 1]), **options) for some in shares]
+        if earlier := self._teams.pop(run, None):
+            earlier.close()
+        forks = env.is_isolated or self._cores > 1
+        self._teams[run] = Forked(builds) if forks else Here(builds)
 
     def _all(self, run: int, method: str, *arguments: Any) -> list[Any]:
-        for team in self._teams[run]:
-            team.ask(method, *arguments)
-        return [team.answer() for team in self._teams[run]]
-
-    def start_step(self, actions: np.ndarray) -> None:
-        if self._retired is not None:
-            actions = np.where(self._retired, RETIRED, actions)
-        for teams, log, chosen in zip(self._teams, self._logs, actions.tolist(), strict=True):
-            log.extend(chosen)
-            for team in teams:
-                team.ask("step", chosen, self._limit)
-        self._asked = True
+        return self._teams[run].call(method, *arguments)
 
     def step(self, actions: np.ndarray) -> Step:
-        if not self._asked:
-            self.start_step(actions)
-        self._asked = False
-        for run, teams in enumerate(self._teams):
-            for team in teams:
-                for env, reported in team.answer():
+        if self._retired is not None:
+            actions = np.where(self._retired, RETIRED, actions)
+        for run, chosen in enumerate(actions.tolist()):
+            self._logs[run].fromlist(chosen)
+            for ended in self._teams[run].call("step", chosen, self._limit):
+                for env, reported in ended:
                     self._last_reports[run, env] = reported
                     self._reports[run].add(reported)
         return self._step
@@ -223,6 +211,5 @@ class GymEnvs(VectorEnv):
         return self._all(0, "render")[0]
 
     def close(self) -> None:
-        for teams in self._teams:
-            while teams:
-                teams.pop().close()
+        while self._teams:
+            self._teams.popitem()[1].close()

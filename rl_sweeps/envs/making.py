@@ -22,6 +22,7 @@ from rl_sweeps.errors import UserError, suggestion
 
 # Each episode of these packages' envs follows from its seed and its actions, and nothing else.
 SELF_CONTAINED = ("gymnasium.envs.", "ale_py.", "rl_sweeps.envs.")
+TRANSPARENT_WRAPPERS = (TimeLimit, gymnasium.wrappers.OrderEnforcing)
 NOT_THE_ENVS = {"__main__", "gymnasium", "rl_sweeps"}
 LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 EXTRAS = {"minatar": "minatar", "Box2D": "box2d"}  # ours, by the module that each installs
@@ -109,7 +110,9 @@ class Blueprint:
     @cached_property
     def registration(self) -> Any:
         if module := self.id.rpartition(":")[0]:
-            _imported(module)
+            maker = getattr(_imported(module), self.name, None)
+            if callable(maker) and self.name not in gymnasium.registry:
+                return gymnasium.envs.registration.EnvSpec(self.name, maker)
         if self.name.startswith("ALE/"):
             if not (self.wrappers or "obs_type" in self.kwargs):
                 raise UserError(f"{self.name} is an Atari game: choose env=atari env.game=NAME.")

@@ -7,11 +7,10 @@ import numpy as np
 from gymnasium.envs import toy_text
 
 from rl_sweeps.envs.base import Grid
-from rl_sweeps.envs.making import layers
+from rl_sweeps.envs.making import TRANSPARENT_WRAPPERS, layers
 from rl_sweeps.errors import UserError
 
 TRIAL_STEPS = 300
-TRANSPARENT_WRAPPERS = (gymnasium.wrappers.TimeLimit, gymnasium.wrappers.OrderEnforcing)
 
 
 def publishes_table(env: gymnasium.Env) -> bool:

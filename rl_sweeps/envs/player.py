@@ -2,7 +2,6 @@
 
 import math
 import zlib
-from contextlib import nullcontext
 from typing import Any
 
 import gymnasium
@@ -11,11 +10,12 @@ import numpy as np
 from rl_sweeps.envs.base import SUCCESS
 from rl_sweeps.envs.codec import MASK, Codec, brief
 from rl_sweeps.envs.generators import Generators
-from rl_sweeps.envs.making import Blueprint, layers
+from rl_sweeps.envs.making import TRANSPARENT_WRAPPERS, Blueprint, layers
 from rl_sweeps.envs.writers import Misfit, numbers
 from rl_sweeps.errors import UserError
 
 LOST_LIFE = object()  # in place of `terminated`: nothing is bootstrapped, and the episode goes on
+FLAGS, SCALARS = (bool, np.bool_), (int, float, np.floating, np.integer, np.bool_)
 API = {
     "reset": ("observation", "info"),
     "step": ("observation", "reward", "terminated", "truncated", "info"),
@@ -34,6 +34,10 @@ def unpacked(env_name: str, method: str, result: Any) -> Any:
     )
 
 
+def as_bytes(frame: np.ndarray) -> memoryview:
+    return frame.reshape(-1).data.cast("B")
+
+
 class _CheckedStep(gymnasium.Wrapper):
     """Goes inside a time limit, which would take a faulty result apart before we saw it."""
 
@@ -48,18 +52,23 @@ class _CheckedStep(gymnasium.Wrapper):
 
 
 class Player:
+    """It leaves its generators installed, so whatever calls it must be `putting_back`."""
+
     def __init__(
         self, blueprint: Blueprint, codec: Codec, frame: np.ndarray, render: bool = False
     ) -> None:
         generators = Generators(blueprint.uses_torch)
-        self.env = blueprint.make(render=render, generators=generators)
-        for layer in [] if blueprint.self_contained else list(layers(self.env)):
+        self.env: Any = blueprint.make(render=render, generators=generators)
+        self.made_at_random = generators.drew_in_making
+        while type(self.env) in TRANSPARENT_WRAPPERS:  # `act` does their work.
+            self.env = self.env.env
+        for layer in list(layers(self.env)):
             if isinstance(layer, gymnasium.wrappers.TimeLimit):
                 layer.env = _CheckedStep(layer.env, blueprint.name)
-        self.made_at_random = generators.drew
-        self.generators: Any = None if blueprint.self_contained else generators
-        self._name, self._frame = blueprint.name, frame
-        self._write, self._action = codec.writer(frame), codec.action
+        self._generators = None if blueprint.self_contained else generators
+        self.generator_seed: int | None = None
+        self._name, self.frame = blueprint.name, as_bytes(frame)
+        self._write, self._action = codec.writer(frame), codec.action.__call__
         self._legal = codec.arrays(frame)[-1] if codec.masked else None
         self._metrics = {"is_success": SUCCESS} | {
             key: f"info_{key}" for key in blueprint.info_keys
@@ -71,27 +80,30 @@ class Player:
     def allows(self, action: int) -> bool:
         return self._legal is None or self._legal[action]
 
-    def begin(self, seed: int) -> None:
-        with self.generators or nullcontext():
-            if self.generators:
-                self.generators.seed(seed)
-            observation, info = unpacked(self._name, "reset", self.env.reset(seed=seed))
+    def begin(self, seed: int, generator_seed: int | None = None) -> None:
+        """The global generators are seeded anew only if they were used, since seeding is slow."""
+        if generators := self._generators:
+            generators.install()
+            if generator_seed is not None or self.generator_seed is None or generators.drew():
+                self.generator_seed = seed if generator_seed is None else generator_seed
+                generators.seed(self.generator_seed)
+        result = self.env.reset(seed=seed)
+        if type(result) is not tuple or len(result) != 2 or type(result[1]) is not dict:
+            result = unpacked(self._name, "reset", result)
+        observation, info = result
         self.reported, self.age, self.checksum = {}, 0, 0
         self._see(observation, 0.0, info, False)
 
     def act(self, action: int, limit: int) -> tuple[float, bool, bool]:
         """The reward, whether nothing is to be bootstrapped, and whether the episode is over."""
-        if self.generators:
-            with self.generators:
-                result = self.env.step(self._action(action))
-        else:
-            result = self.env.step(self._action(action))
+        if self._generators:
+            self._generators.install()
+        result = self.env.step(self._action(action))
         if type(result) is not tuple or len(result) != 5 or type(result[4]) is not dict:
             result = unpacked(self._name, "step", result)
         observation, reward, terminated, truncated, info = result
-        reward = (
-            float(reward) if isinstance(reward, float | int) else self._number("reward", reward)
-        )
+        if type(reward) is not float:
+            reward = self._number("reward", reward)
         if not math.isfinite(reward):
             raise self._refusal("reward", reward, "is NaN or infinite")
         self.age += 1
@@ -106,9 +118,11 @@ class Player:
 
     def _see(self, observation: Any, reward: float, info: Any, is_final: bool) -> None:
         self._write(observation, info, is_final)
-        self.checksum = zlib.crc32(reward.hex().encode(), zlib.crc32(self._frame, self.checksum))
-        if not info:
-            return
+        self.checksum = zlib.crc32(reward.hex().encode(), zlib.crc32(self.frame, self.checksum))
+        if info:
+            self._read(info)
+
+    def _read(self, info: Any) -> None:
         for key, metric in self._metrics.items():
             if info.get(key) is not None and math.isfinite(value := self._number(key, info[key])):
                 self.reported[metric] = value
@@ -120,12 +134,12 @@ class Player:
 
     def _number(self, name: str, value: Any) -> float:
         try:
-            return float(value if isinstance(value, np.number | np.bool_) else numbers(value, ()))
+            return float(value if isinstance(value, SCALARS) else numbers(value, ()))
         except Misfit as misfit:
             raise self._refusal(name, value, f"{misfit}: it must be one number") from None
 
     def _flag(self, name: str, value: Any) -> bool:
-        if not isinstance(value, bool | np.bool_) and self._number(name, value) not in (0, 1):
+        if not isinstance(value, FLAGS) and self._number(name, value) not in (0, 1):
             raise self._refusal(name, value, "is neither true nor false")
         return bool(value)
 

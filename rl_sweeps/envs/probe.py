@@ -12,7 +12,7 @@ from rl_sweeps.envs.actions import Actions
 from rl_sweeps.envs.base import DEFAULT_TIME_LIMIT
 from rl_sweeps.envs.codec import MASK, Codec, brief
 from rl_sweeps.envs.frames import Range
-from rl_sweeps.envs.generators import Generators
+from rl_sweeps.envs.generators import Generators, putting_back
 from rl_sweeps.envs.making import Blueprint, time_limit
 from rl_sweeps.envs.player import Player, unpacked
 from rl_sweeps.envs.scale import usual_range
@@ -53,10 +53,12 @@ class Probe:
     def close(self) -> None:
         """Each method closes the envs that it makes."""
 
+    @putting_back
     def glance(self) -> Glance:
         blueprint = self._blueprint
         generators = Generators(blueprint.uses_torch)
-        with closing(blueprint.make(generators=generators)) as env, generators:
+        with closing(blueprint.make(generators=generators)) as env:
+            generators.install()
             space, actions = env.observation_space, Actions(env.action_space, blueprint.name)
             if blueprint.format_1:
                 parts, left_out = [part_in_format_1(space)], []
@@ -141,7 +143,8 @@ class Probe:
         with closing(self._blueprint.make()) as env:
             return models.read_table(env, masked)
 
-    def survey(self, codec: Codec) -> Survey:
+    @putting_back
+    def survey(self, codec: Codec, time_limit: int) -> Survey:
         frame = np.zeros(codec.frame.shape, codec.frame.dtype)
         frames: list[np.ndarray] = []
         draws, shared = np.random.default_rng(0), None
@@ -158,7 +161,7 @@ class Probe:
                     legal = (
                         codec.arrays(frame)[-1].nonzero()[0] if codec.masked else codec.action.count
                     )
-                    ended = player.act(int(draws.choice(legal)), limit)[2]
+                    ended = player.act(int(draws.choice(legal)), min(limit, time_limit))[2]
                     frames.append(frame.copy())
         seen = codec.arrays(np.array(frames, frame.dtype).reshape(-1, *frame.shape))
         ranges = [usual_range(*pair) for pair in zip(codec.parts, seen, strict=False)]

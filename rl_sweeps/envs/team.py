@@ -7,9 +7,9 @@ import numpy as np
 
 from rl_sweeps.envs.base import Step
 from rl_sweeps.envs.codec import Codec
-from rl_sweeps.envs.generators import reseed
+from rl_sweeps.envs.generators import putting_back, reseed
 from rl_sweeps.envs.making import Blueprint
-from rl_sweeps.envs.player import Player
+from rl_sweeps.envs.player import Player, as_bytes
 from rl_sweeps.envs.snapshot import Snapshot, Watch
 from rl_sweeps.seeding import uniform
 
@@ -36,9 +36,14 @@ class Team:
         isolated: bool,
         render: bool,
     ) -> None:
-        self._step, self._numbers = step, list(seeds)
-        self._frames = [step.observations[number, ...] for number in seeds]
-        self._players = [Player(blueprint, codec, frame, render) for frame in self._frames]
+        self._numbers = list(seeds)
+        self._players = [Player(blueprint, codec, step.observations[n, ...], render) for n in seeds]
+        # Python's own views are quicker than arrays at taking one value at a time.
+        self._outcomes: Any = step.rewards.data, step.terminated.data, step.ended.data
+        self._seats = [
+            (place, number, self._players[place], as_bytes(step.reached[number, ...]))
+            for place, number in enumerate(seeds)
+        ]
         self._first_streams = np.array(list(seeds.values()), np.uint64)
         self._seeds, self._histories = [0] * len(seeds), [0] * len(seeds)
         watched = not blueprint.self_contained
@@ -52,32 +57,32 @@ class Team:
                 _diverge(roots, seed)
             self._watches.append(Watch(roots))
 
+    @putting_back
     def start(self) -> None:
         self._streams = self._first_streams.copy()
         for place in range(len(self._players)):
-            self.new_episode(place)
+            self._new_episode(place)
 
-    def new_episode(self, place: int) -> None:
+    def _new_episode(self, place: int) -> None:
         self._seeds[place] = int(uniform(self._streams, place) * 2**31)
         self._players[place].begin(self._seeds[place])
 
+    @putting_back
     def step(self, actions: list[int], limit: int) -> Ended:
         """`actions` has an entry for every env of the run. Returns the episodes that ended."""
-        _, reached, rewards, terminated, ended = self._step
+        rewards, terminated, ended = self._outcomes
         reports = []
-        for place, number in enumerate(self._numbers):
+        for place, number, player, reached in self._seats:
             if (action := actions[number]) == RETIRED:
                 ended[number] = False
                 continue
-            player = self._players[place]
             rewards[number], terminated[number], over = player.act(action, limit)
-            reached[number], ended[number] = self._frames[place], over
+            reached[:], ended[number] = player.frame, over
             if over:
                 reports.append((number, player.reported))
-                self._histories[place] = zlib.crc32(
-                    player.checksum.to_bytes(4), self._histories[place]
-                )
-                self.new_episode(place)
+                latest = player.checksum.to_bytes(4)
+                self._histories[place] = zlib.crc32(latest, self._histories[place])
+                self._new_episode(place)
         return reports
 
     def shared_changes(self) -> dict[str, str | None]:
@@ -88,6 +93,7 @@ class Team:
             {
                 "stream": int(self._streams[place]),
                 "seed": self._seeds[place],
+                "generator_seed": player.generator_seed,
                 "checksum": player.checksum,
                 "history": self._histories[place],
                 "age": player.age,
@@ -96,6 +102,7 @@ class Team:
             for place, player in enumerate(self._players)
         ]
 
+    @putting_back
     def replay_episodes(
         self, saved: list[dict[str, Any]], actions: list[list[int]], limit: int
     ) -> list[bool]:
@@ -105,7 +112,7 @@ class Team:
         for place, number in enumerate(self._numbers):
             player, record = self._players[place], saved[number]
             self._seeds[place], self._histories[place] = record["seed"], record.get("history", 0)
-            player.begin(record["seed"])
+            player.begin(record["seed"], record.get("generator_seed"))
             alike.append(all(self._follows(player, action, limit) for action in actions[number]))
             alike[-1] &= player.checksum == record["checksum"]
         return alike
@@ -136,10 +143,11 @@ class Team:
     def sees_all(self) -> bool:
         return all(watch.sees_all() for watch in (self._shared, *self._watches))
 
+    @putting_back
     def restart(self, lost: list[bool]) -> None:
         for place, number in enumerate(self._numbers):
             if lost[number]:
-                self.new_episode(place)
+                self._new_episode(place)
 
     def render(self) -> np.ndarray:
         return np.asarray(self._players[0].env.render())

@@ -4,6 +4,7 @@ They run on every step, so each is built once for its place in the frame, and tr
 first. A value that does not fit raises `Misfit`.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,8 @@ from gymnasium import spaces
 from rl_sweeps.envs.spaces import ARRAYS, Leaf, Part, choices
 
 Writer = Callable[[Any], None]
+FLOAT32 = np.dtype(np.float32)
+FEW = 16  # Python sums so many entries sooner than numpy starts to
 
 
 class Misfit(Exception):
@@ -82,23 +85,32 @@ def _one_hot_writer(space: Any, target: np.ndarray) -> Writer:
 def _array_writer(space: Any, flat: np.ndarray, target: np.ndarray) -> Writer:
     """`target` is a view of `flat` in the space's shape. A Box's bounds may be overstepped."""
     shape, binary = target.shape, isinstance(space, spaces.MultiBinary)
-    zeros = np.zeros_like(flat) if flat.dtype.kind == "f" else None
+    zeros, entries = np.zeros_like(flat), flat.data
 
-    def write(value: Any) -> None:
+    def take(value: Any) -> np.ndarray:
         if type(value) is not np.ndarray or value.shape != shape or value.dtype.kind not in "biuf":
             value = numbers(value, shape)
         target[...] = value
-        if value.dtype.char == "?":
-            return
-        if binary and ((value != 0) & (value != 1)).any():
-            raise Misfit("holds numbers other than 0 and 1")
-        if zeros is not None:
-            if flat.dot(zeros):  # Quicker than isfinite: only NaN and infinity survive the zeros.
-                raise Misfit("is NaN or infinite somewhere")
-        elif value.dtype.char != "B" and (target != value).any():
+        return value
+
+    def write_floats(value: Any) -> None:
+        if type(value) is np.ndarray and value.dtype is FLOAT32 and value.shape == shape:
+            target[...] = value
+        else:
+            take(value)
+        # Both are quicker than np.isfinite. Only NaN and infinity survive the zeros.
+        if not math.isfinite(sum(entries) if len(entries) <= FEW else flat.dot(zeros)):
+            raise Misfit("is NaN or infinite somewhere")
+
+    def write_bytes(value: Any) -> None:
+        if (value := take(value)).dtype.char not in "?B" and (target != value).any():
             raise Misfit("holds numbers that are not whole ones from 0 to 255")
 
-    return write
+    def write_flags(value: Any) -> None:
+        if (value := take(value)).dtype.char != "?" and np.count_nonzero(value * (value != 1)):
+            raise Misfit("holds numbers other than 0 and 1")
+
+    return write_flags if binary else write_floats if flat.dtype == FLOAT32 else write_bytes
 
 
 def _flat_writer(space: Any, target: np.ndarray) -> Writer:
