@@ -21,6 +21,7 @@ COLOURS = "000000 E69F00 56B4E9 009E73 0072B2 D55E00 CC79A7 332288 999933 882255
 DASHES = ("-", (0, (5, 1.5)), "-", (0, (4, 1, 1, 1)), (0, (2, 1)))
 MARKERS = "os^Dv<>PXh"
 PER_FIGURE = len(MARKERS)
+FONT = ["STIXGeneral"]  # It comes with matplotlib, and matches the Times of most papers.
 MOST_LINES = 4  # of one name or title
 # In units of the font's size.
 LEFT, RIGHT, LINE, X_LABELS, Y_TICKS, HANDLE = 5.8, 1.2, 1.2, 3.2, 4.0, 5.0
@@ -30,9 +31,10 @@ Look = dict[str, Any]
 def style(config: ReportConfig) -> dict[Any, Any]:
     return {
         "text.parse_math": False,  # a $ in a name is no formula
+        "font.family": FONT,
         "font.size": config.font_points,
         "pdf.fonttype": 42,  # publishers refuse Type 3
-        "axes.titlesize": "medium",
+        "axes.titlesize": "large",  # Bold would be a second font to embed, which is slow.
         "axes.linewidth": 0.6,
         "axes.spines.top": False,
         "axes.spines.right": False,
@@ -75,7 +77,7 @@ class Canvas:
         self.config, self.em = config, config.font_points / 72
 
     def length(self, text: str) -> float:
-        font = FontProperties(size=self.config.font_points)
+        font = FontProperties(FONT, size=self.config.font_points)
         measure = text_to_path.get_text_width_height_descent
         return max(measure(line, font, False)[0] for line in text.split("\n")) / 72
 
@@ -104,7 +106,7 @@ class Canvas:
         left = left or (LEFT + LINE * y_label.count("\n")) * em
         pitch = max((width - left + (Y_TICKS - RIGHT) * em) / columns, (Y_TICKS + 1) * em)
         inner = pitch - Y_TICKS * em
-        titles = [self.wrapped(title, inner / 1.15) for title in titles]  # Bold is wider.
+        titles = [self.wrapped(title, inner / 1.2) for title in titles]  # Titles are larger.
         x_label = self.wrapped(axes[0], inner + em)
         above = (LINE * _lines(titles) + 0.9) * em
         row_pitch = above + height + (X_LABELS + LINE * x_label.count("\n")) * em
@@ -124,7 +126,7 @@ class Canvas:
             plots.append(
                 plot := figure.add_axes((x / width, y / total, inner / width, height / total))
             )
-            plot.set_title(title, loc="left", fontweight="bold", pad=4, y=1)
+            plot.set_title(title, loc="left", pad=4, y=1)
             plot.set(xlabel=x_label, ylabel="" if column else y_label)
             for axis, room in ((plot.xaxis, inner / 4), (plot.yaxis, height / 2.5)):
                 axis.set_major_locator(

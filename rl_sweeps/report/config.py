@@ -54,7 +54,7 @@ class ReportConfig(Settings):
     """The height of each plot, without its labels and legend."""
     grid_columns: int = Field(default=4, ge=1, le=20)
     """The most envs in a row of the grid."""
-    font_points: float = Field(default=7, ge=3, le=30)
+    font_points: float = Field(default=8, ge=3, le=30)
     """The size of the text in figures."""
     decimals: int | None = Field(default=None, ge=0, le=10)
     """Of every mean and interval in the tables. null chooses them for each column."""

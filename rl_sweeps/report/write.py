@@ -27,6 +27,7 @@ from rl_sweeps.report.study import Study, organise
 
 PAGE = "index.html"
 REMAKE = "report.yaml"
+SEAL = b"\n# Once this file is edited, no report overwrites it. As written, its checksum was "
 WRITTEN = ".written"  # the files of the last report, so that only those are ever removed
 MEDIA_BYTES = 40_000_000  # pictures and videos beyond this are listed, not embedded
 DPI = 200
@@ -92,25 +93,19 @@ def _save(
     return written, images
 
 
-def _checksum(path: Path) -> str:
-    return f"{REMAKE}:{zlib.crc32(path.read_bytes())}"
+def _sealed(text: bytes) -> bytes:
+    return b"%s%s%08x\n" % (text, SEAL, zlib.crc32(text))
 
 
-def _write_config(
-    text: str, output: Path, used: Path | None, earlier: set[str], problems: list[str]
-) -> list[str]:
-    """A user's edits are never overwritten. Returns the checksum of a file that is ours."""
-    path = output / REMAKE
-    if path.exists() and _checksum(path) not in earlier:
+def _write_config(text: str, path: Path, used: Path | None, problems: list[str]) -> None:
+    """A user's edits are never overwritten."""
+    if path.exists() and (found := path.read_bytes()) != _sealed(found.partition(SEAL)[0]):
         if used and used.samefile(path):
-            return []
-        names = (output / f"report.edited{number or ''}.yaml" for number in count())
+            return
+        names = (path.with_suffix(f".edited{number or ''}.yaml") for number in count())
         spare = path.rename(next(name for name in names if not name.exists()))
-        problems.append(
-            f"{path} had been edited, and is now {spare}. Pass it to --config to use it."
-        )
-    path.write_text(text, "utf-8")
-    return [_checksum(path)]
+        problems.append(f"{path} had been edited, and is now {spare}. To use it, give --config.")
+    path.write_bytes(_sealed(text.encode()))
 
 
 def _remake(study: Study, metrics: list[str], painter: Painter) -> ReportConfig:
@@ -156,12 +151,12 @@ def write_report(
     remake = _remake(study, metrics, painter).as_yaml(
         shlex.join(map(str, [*words, output / REMAKE]))
     )
-    ours = _write_config(remake, output, config_file, earlier, study.problems)
+    _write_config(remake, output / REMAKE, config_file, study.problems)
     for problem in study.problems:
         print(f"Warning: {problem}", file=sys.stderr)
     runs.save(output / "tables", "runs")
     written, images = _save(sections, output, config)
-    record.write_text("\n".join(["runs", *written, *ours]))
+    record.write_text("\n".join(["runs", *written]))
 
     media, room = {}, MEDIA_BYTES
     for _, path in (item for section in sections for item in section.media):
