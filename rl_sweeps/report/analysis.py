@@ -27,10 +27,10 @@ class Comparison:
         self.name, self.envs = name, len(per_env)
         self.pairs = [pair for _, pairs in per_env for pair in pairs]
         self._before, self._after = (
-            [statistics.mean_of([env.of(pair[side]) for pair in pairs]) for env, pairs in per_env]
-            for side in (0, 1)
+            [env.mean([pair[side] for pair in pairs]) for env, pairs in per_env] for side in (0, 1)
         )
         self.seeds = min(mean.seeds for mean in (*self._before, *self._after))
+        self.is_tuned = any(mean.luck for mean in (*self._before, *self._after))
         estimate, self.raw_p = statistics.difference(self._after, self._before)
         widest = sum(env.range()[1] - env.range()[0] for env, _ in per_env) / self.envs
         self.estimate = estimate.within(-widest, widest)

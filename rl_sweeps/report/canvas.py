@@ -21,7 +21,7 @@ COLOURS = "000000 E69F00 56B4E9 009E73 0072B2 D55E00 CC79A7 332288 999933 882255
 DASHES = ("-", (0, (5, 1.5)), "-", (0, (4, 1, 1, 1)), (0, (2, 1)))
 MARKERS = "os^Dv<>PXh"
 PER_FIGURE = len(MARKERS)
-FONT = ["STIXGeneral"]  # It comes with matplotlib, and matches the Times of most papers.
+FONT = "STIXGeneral"  # It comes with matplotlib, and matches the Times of most papers.
 MOST_LINES = 4  # of one name or title
 # In units of the font's size.
 LEFT, RIGHT, LINE, X_LABELS, Y_TICKS, HANDLE = 5.8, 1.2, 1.2, 3.2, 4.0, 5.0
@@ -77,7 +77,7 @@ class Canvas:
         self.config, self.em = config, config.font_points / 72
 
     def length(self, text: str) -> float:
-        font = FontProperties(FONT, size=self.config.font_points)
+        font = FontProperties(family=FONT, size=self.config.font_points)
         measure = text_to_path.get_text_width_height_descent
         return max(measure(line, font, False)[0] for line in text.split("\n")) / 72
 
@@ -128,7 +128,7 @@ class Canvas:
             )
             plot.set_title(title, loc="left", pad=4, y=1)
             plot.set(xlabel=x_label, ylabel="" if column else y_label)
-            for axis, room in ((plot.xaxis, inner / 4), (plot.yaxis, height / 2.5)):
+            for axis, room in ((plot.xaxis, inner / 4), (plot.yaxis, height / 2)):
                 axis.set_major_locator(
                     MaxNLocator(min(7, max(2, int(room / em))), steps=[1, 2, 2.5, 5])
                 )

@@ -30,9 +30,9 @@ def seeds_to_decide(comparison: Comparison) -> str:
         return ""
     if comparison.seeds < 2:
         return f"at least {MIN_SEEDS}"
-    return (
-        f"about {needed:,}" if (needed := comparison.seeds_needed) else f"over {SEED_COUNTS[-1]:,}"
-    )
+    if needed := comparison.seeds_needed:
+        return f"about {needed:,}"
+    return "more tuning" if comparison.is_tuned else f"over {SEED_COUNTS[-1]:,}"
 
 
 def _sentence(subject: str, comparison: Comparison, score: str) -> Sentence:
@@ -47,7 +47,8 @@ def _sentence(subject: str, comparison: Comparison, score: str) -> Sentence:
     if comparison.decided:
         verb = "raises" if value > 0 else "lowers"
         return Sentence(f"{subject} {verb} the {score} by {number(abs(value))} ({evidence}).", True)
-    why = ", given the number of comparisons" * (low * high > 0)
+    why = ", given the number of comparisons" + " and the luck of tuning" * comparison.is_tuned
+    why *= low * high > 0
     text = f"{subject} is not distinguishable from no change in the {score}{why} ({evidence})."
     return Sentence(f"{text} It would take {seeds_to_decide(comparison)} seeds to decide.")
 

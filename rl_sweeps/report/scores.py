@@ -10,7 +10,7 @@ from rl_sweeps.labels import caveats
 from rl_sweeps.report.config import ReportConfig
 from rl_sweeps.report.load import RETURNS, RunData, is_number
 from rl_sweeps.report.references import return_range
-from rl_sweeps.report.statistics import Estimate, average, mean_of
+from rl_sweeps.report.statistics import Estimate, average, mean_of, winners_variance
 from rl_sweeps.report.study import Cell, Panel
 
 MEANINGS = {
@@ -147,6 +147,18 @@ class Scores:
     @cached_property
     def limits(self) -> tuple[float, float]:
         return possible_range(self.panel, curve_of(self.name), self._config)
+
+    def luck(self, cell: Cell) -> float:
+        """How much a tuned method's score would vary if it were tuned again on other seeds."""
+        search, values = cell.runs[0].search, [*self.finished.get(cell, {}).values()]
+        if not search or len(values) < 2:
+            return 0
+        column = "scores" if search["score"] in (self.asked, self.name) else "areas"
+        if column == "areas" and self.name != "auc":  # The trials have no record of this score.
+            return 0
+        trials = [t[column][search["place"]] for t in search["trials"] if not t["failed"]]
+        trials = [self.sign * value for value in trials if value is not None] or [0]
+        return winners_variance(trials, float(np.std(values, ddof=1)) / len(search["seeds"]) ** 0.5)
 
     def estimate(self, by_seed: dict[int, float]) -> Estimate:
         return average([mean_of([by_seed])]).within(*self.limits)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 RESAMPLES = 2000
+SELECTIONS = 200
 NO_INTERVAL = np.nan
 ROUNDING = 1e-9  # a relative difference below this is no difference
 POWER = 0.8  # of the study that `seeds_needed` describes
@@ -27,6 +28,7 @@ class Mean(NamedTuple):
     value: float
     variance: float  # of the mean, not of a single seed
     seeds: int
+    luck: float = 0  # the variance that tuning adds, which more final seeds do not lessen
 
 
 def merits(estimates: Mapping[str, Estimate], sign: int) -> dict[str, float]:
@@ -49,7 +51,7 @@ def _satterthwaite(variances: Sequence[float], counts: Sequence[int]) -> float:
     return sum(variances) ** 2 / spread if spread else min(counts) - 1
 
 
-def mean_of(cells: Sequence[Mapping[int, float]]) -> Mean:
+def mean_of(cells: Sequence[Mapping[int, float]], lucks: Sequence[float] = ()) -> Mean:
     """The mean of the cells' means. Runs that share a seed are not independent evidence."""
     means, errors = [], dict[int, float]()
     for cell in cells:
@@ -58,7 +60,14 @@ def mean_of(cells: Sequence[Mapping[int, float]]) -> Mean:
         for seed, score in cell.items():
             errors[seed] = errors.get(seed, 0) + (score - mean) / scale
     value, variance = sum(means) / len(means), sum(error**2 for error in errors.values())
-    return Mean(value, variance * (variance**0.5 > ROUNDING * abs(value)), min(map(len, cells)))
+    variance *= variance**0.5 > ROUNDING * abs(value)
+    return Mean(value, variance, min(map(len, cells)), sum(lucks) / len(cells) ** 2)
+
+
+def winners_variance(trials: Sequence[float], noise: float) -> float:
+    """Of the best trial's score, had each trial been measured again with this much noise."""
+    again = np.random.default_rng(0).normal(trials, noise, (SELECTIONS, len(trials)))
+    return float(np.take(trials, again.argmax(1)).var())
 
 
 def average(per_env: Sequence[Mean]) -> Estimate:
@@ -66,7 +75,7 @@ def average(per_env: Sequence[Mean]) -> Estimate:
     value = sum(mean.value for mean in per_env) / len(per_env)
     if min(mean.seeds for mean in per_env) < 2:
         return Estimate(value, NO_INTERVAL, NO_INTERVAL)
-    _, variances, counts = zip(*per_env, strict=True)
+    _, variances, counts, _ = zip(*per_env, strict=True)
     return _around(value, sum(variances) ** 0.5 / len(per_env), _satterthwaite(variances, counts))
 
 
@@ -76,18 +85,21 @@ def _gap(after: Sequence[Mean], before: Sequence[Mean]) -> float:
 
 
 def difference(after: Sequence[Mean], before: Sequence[Mean]) -> tuple[Estimate, float]:
-    """The difference of means, averaged over envs, and its two-sided p-value by Welch's test."""
+    """The difference of means, averaged over envs, and its two-sided p-value by Welch's test.
+
+    The interval is about the configs that ran. The p-value is about the methods that were tuned.
+    """
     gap, envs = _gap(after, before), len(after)
-    _, variances, counts = zip(*after, *before, strict=True)
+    _, variances, counts, lucks = zip(*after, *before, strict=True)
     if min(counts) < 2:
         return Estimate(gap / envs, NO_INTERVAL, NO_INTERVAL), 1.0
     error, freedom = sum(variances) ** 0.5, _satterthwaite(variances, counts)
     if not gap:
         p_value = 1.0
     elif error:
-        p_value = 2 * float(special.stdtr(freedom, -abs(gap) / error))
+        p_value = 2 * float(special.stdtr(freedom, -abs(gap) / (error**2 + sum(lucks)) ** 0.5))
     else:  # Two methods that each succeed half of the time can split like this by luck.
-        p_value = 2 * 0.5 ** (2 * min(counts))
+        p_value = 2 * 0.25 ** min(counts)
     return _around(gap / envs, error / envs, freedom), p_value
 
 
@@ -96,15 +108,15 @@ def seeds_needed(after: Sequence[Mean], before: Sequence[Mean], level: float) ->
 
     None if the most that `SEED_COUNTS` lists would not do.
     """
-    spreads = [mean.variance * mean.seeds for mean in (*after, *before)]
-    gap, counts = abs(_gap(after, before)), SEED_COUNTS
+    _, variances, seeds, lucks = zip(*after, *before, strict=True)
+    gap, spreads = abs(_gap(after, before)), np.multiply(variances, seeds).tolist()
+    counts = SEED_COUNTS[min(seeds) < SEED_COUNTS]
     if any(spreads):
         freedom = _satterthwaite(spreads, [2] * len(spreads)) * (counts - 1)
         quantiles = special.stdtrit(freedom, 1 - level / 2) + special.stdtrit(freedom, POWER)
-        enough = gap >= quantiles * (sum(spreads) / counts) ** 0.5
+        enough = gap >= quantiles * (sum(spreads) / counts + sum(lucks)) ** 0.5
     else:
-        enough = (2 * 0.5 ** (2.0 * counts) < level) & (gap > 0)
-    enough &= counts > min(mean.seeds for mean in (*after, *before))
+        enough = (2 * 0.25**counts < level) & (gap > 0)
     return int(counts[enough][0]) if enough.any() else None
 
 

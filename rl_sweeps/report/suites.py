@@ -7,6 +7,7 @@ from rl_sweeps.labels import protocol
 from rl_sweeps.report.load import RETURNS
 from rl_sweeps.report.references import random_and_human
 from rl_sweeps.report.scores import Scores, curve_of
+from rl_sweeps.report.statistics import Mean, mean_of
 from rl_sweeps.report.study import Cell, Panel
 
 
@@ -21,6 +22,10 @@ class Scaled:
 
     def of(self, cell: Cell) -> dict[int, float]:
         return {seed: (x - self.zero) / self.unit for seed, x in self.scores.counted[cell].items()}
+
+    def mean(self, cells: Sequence[Cell]) -> Mean:
+        lucks = [self.scores.luck(cell) / self.unit**2 for cell in cells]
+        return mean_of([self.of(cell) for cell in cells], lucks)
 
     def range(self) -> tuple[float, float]:
         low, high = ((limit - self.zero) / self.unit for limit in self.scores.limits)

@@ -50,13 +50,13 @@ def lineage(settings: Settings) -> str:
 
 
 def searches_in(sweep: Path) -> dict[str, Settings]:
-    """The search that each tuned config won, by lineage, with its env's place in that search."""
+    """By lineage: the search that a config won, the tuning's settings, and its env's place."""
     tuning, found = read_json(sweep / TUNING) or {}, {}
     configs = _configs_in(sweep) if tuning else {}
     for search in tuning.get("searches", []):
         for place, stem in enumerate(search.get("stems") or []):
             if stem in configs:
-                found[lineage(configs[stem])] = search | {"place": place, "score": tuning["score"]}
+                found[lineage(configs[stem])] = tuning | search | {"place": place}
     return found
 
 
