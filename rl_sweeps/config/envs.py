@@ -23,6 +23,10 @@ if TYPE_CHECKING:
 _DESCRIBED: dict[str, "Described"] = {}  # describing an env means making one
 
 
+def forget_envs() -> None:
+    _DESCRIBED.clear()
+
+
 def as_in_format_1(settings: dict[str, Any]) -> dict[str, Any]:
     """The `env` of a config in format 1, such that it plays as it did when it was stored."""
     if settings.get("kind") == "gym":

@@ -2,15 +2,15 @@
 
 import json
 import os
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from filelock import FileLock, Timeout
-
 from rl_sweeps.errors import UserError
+from rl_sweeps.runs.lock import Lock
 from rl_sweeps.yaml_files import read_yaml, yaml_text
 
 if TYPE_CHECKING:
@@ -30,12 +30,15 @@ LOG = "run.log"
 TRACEBACK = "traceback.txt"
 PROGRESS = "progress.json"
 CHECKPOINTS = "checkpoints"
+NOTES = "notes.txt"  # warnings that outlast an attempt
+ALONE = ".alone"  # marks a run whose pack has failed
+TRAINED = "trained.json"  # the result of a training that is now to be scored or filmed again
 
 
 @contextmanager
-def atomic_file(path: Path, *, durable: bool = True) -> Iterator[IO[bytes]]:
-    """Readers see the old file or the whole new one, whenever the writer dies."""
-    partial = path.with_name(f".{path.name}.partial")
+def atomic_file(path: Path, *, durable: bool = True, shared: bool = False) -> Iterator[IO[bytes]]:
+    """Readers see the old file or the whole new one. A `shared` one may have several writers."""
+    partial = path.with_name(f".{uuid.uuid4().hex if shared else path.name}.partial")
     try:
         with partial.open("wb") as file:
             yield file
@@ -47,8 +50,8 @@ def atomic_file(path: Path, *, durable: bool = True) -> Iterator[IO[bytes]]:
         partial.unlink(missing_ok=True)
 
 
-def write_json(path: Path, value: Any, *, durable: bool = True) -> None:
-    with atomic_file(path, durable=durable) as file:
+def write_json(path: Path, value: Any, **options: bool) -> None:
+    with atomic_file(path, **options) as file:
         file.write(json.dumps(value, indent=1, allow_nan=False).encode() + b"\n")
 
 
@@ -71,7 +74,15 @@ def read_settings(path: Path) -> dict[str, Any]:
     version = settings.pop("format_version", 1)
     if version not in range(1, FORMAT_VERSION + 1):
         raise UserError(f"{path} comes from a newer rl_sweeps: upgrade to read it.")
-    return settings
+    return _from_format_1(settings) if version == 1 else settings
+
+
+def _from_format_1(settings: dict[str, Any]) -> dict[str, Any]:
+    from rl_sweeps.config import envs
+
+    if not isinstance(settings.get("env"), dict):
+        return settings  # It is no run's config, as whoever reads it will say.
+    return settings | {"env": envs.as_in_format_1(settings["env"])}
 
 
 @dataclass(frozen=True)
@@ -87,6 +98,11 @@ class RunFolder:
     def sweep(self) -> Path:
         home = self.path.parent
         return home.parent if home.name == TRIALS and (home.parent / MANIFEST).exists() else home
+
+    @property
+    def stem(self) -> str:
+        """What the names of a config's seeds have in common."""
+        return self.path.name.rpartition("-seed")[0]
 
     def settings(self) -> dict[str, Any]:
         """`config.yaml` as plain data, which needs none of the user's own components."""
@@ -117,24 +133,16 @@ class RunFolder:
     def is_finished(self) -> bool:
         return (self.result() or {}).get("status") == "finished"
 
-    def lock(self) -> FileLock:
-        """Held by the one process that may write here, and released by its death."""
-        return FileLock(self / ".lock")
+    def checkpoints(self) -> dict[int, Path]:
+        """By progress, the oldest first."""
+        return {int(path.stem): path for path in sorted((self / CHECKPOINTS).glob("[0-9]*.zst"))}
+
+    def lock(self) -> Lock:
+        """Held by the one process that may write here."""
+        return Lock(self / ".lock")
 
     def is_running(self) -> bool:
-        return is_held(self.lock())
-
-
-def is_held(lock: FileLock) -> bool:
-    if not Path(lock.lock_file).exists():
-        return False
-    try:
-        with lock.acquire(blocking=False):
-            return False
-    except Timeout:
-        return True
-    except PermissionError:  # someone else's folder, or a read-only copy
-        return False
+        return self.lock().is_held()
 
 
 def find_runs(path: Path) -> list[RunFolder]:

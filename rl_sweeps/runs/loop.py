@@ -2,16 +2,23 @@
 
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 
 from rl_sweeps.config.run import RunConfig
-from rl_sweeps.errors import UserError
+from rl_sweeps.errors import Unpackable, UserError
 from rl_sweeps.runs import checkpoint
 from rl_sweeps.runs.checkpoint import Checkpoint
-from rl_sweeps.runs.folder import CHECKPOINTS, VIDEO
-from rl_sweeps.runs.playback import replay
-from rl_sweeps.runs.record import RunRecord
+from rl_sweeps.runs.ending import (
+    FINAL_EVALUATION,
+    finish,
+    harmless,
+    keeps_checkpoint,
+    saved_weights,
+)
+from rl_sweeps.runs.folder import CHECKPOINTS
+from rl_sweeps.runs.record import Diverged, RunRecord
 from rl_sweeps.state import State, Stateful, check_saveable
 from rl_sweeps.trainer import Row
 
@@ -37,11 +44,13 @@ class Loop(Stateful):
     ) -> None:
         self._config, self._records, self._should_stop = config, records, should_stop
         self._chunk = 1
+        # A last step that overshoots the budget is cut short of updates, so a longer run differs.
+        self._last_whole_step = config.budget - config.budget % config.num_envs
         self._saved_at = self._shown_at = time.monotonic()
         self.threads = threads
         self.trainer = config.algo.build(config, [record.seed for record in records], threads)
         check_saveable(self.trainer, len(records))
-        self.train_seconds = 0.0
+        self.train_seconds = self.own_seconds = 0.0  # the pack's, and one run's share of them
         self.exact = True  # whether every resumption restored everything
         self.logged_progress, self.logged_seconds = 0, 0.0
         self.logged_steps = np.zeros(len(records), np.int64)
@@ -55,6 +64,14 @@ class Loop(Stateful):
             self._records[run].log(f"resumed from {saved.path.name}")
         self.exact &= self.trainer.resumed()
 
+    def start_from(self, source: Path) -> None:
+        arrays = saved_weights(source)
+        misfits = self.trainer.start_from(arrays)
+        if arrays.keys() <= set(misfits):
+            raise UserError(f"init_from={source} has no layer that fits: {', '.join(misfits)}.")
+        for record in self._records if misfits else ():
+            record.note(f"These did not fit init_from, and began afresh: {', '.join(misfits)}.")
+
     def run(self) -> None:
         try:
             while self.logged_progress < self.trainer.budget and self._alive():
@@ -65,6 +82,10 @@ class Loop(Stateful):
             self._save()
             for run, record in self._alive():
                 record.conclude("interrupted", self.summary(run))
+
+    def close(self) -> None:
+        with harmless("Closing the envs failed", self._records):
+            self.trainer.close()
 
     def _alive(self) -> list[tuple[int, RunRecord]]:
         return [(run, record) for run, record in enumerate(self._records) if not record.status]
@@ -78,22 +99,27 @@ class Loop(Stateful):
         return boundary
 
     def _train_until(self, boundary: int) -> None:
-        trainer = self.trainer
+        trainer, last = self.trainer, self._last_whole_step
         while trainer.progress < boundary and self._alive():
             self._check_in()
             before, started = trainer.progress, time.perf_counter()
-            trainer.advance(min(boundary, before + self._chunk))
+            until = min(boundary, before + self._chunk)
+            trainer.advance(min(until, last) if before < last else until)
             diverged = trainer.diverged()
             seconds = time.perf_counter() - started
             self.train_seconds += seconds
+            self.own_seconds += seconds / len(self._records)
             # Growth is capped because the steps before learning starts are misleadingly quick.
             fitting = (trainer.progress - before) * CHUNK_SECONDS / seconds
             self._chunk = max(1, min(int(fitting), 2 * self._chunk))
             for run, record in self._alive():
                 if run in diverged:
-                    error = UserError(DIVERGED.format(step=trainer.env_steps()[run]))
+                    error = Diverged(DIVERGED.format(step=trainer.env_steps()[run]))
                     record.fail(error, self.summary(run))
-            if 0 < self._config.checkpoint.every_seconds < time.monotonic() - self._saved_at:
+            if before < last <= trainer.progress and keeps_checkpoint(self._config):
+                with harmless("The last checkpoint was not kept", self._records):
+                    self._save()
+            elif 0 < self._config.checkpoint.every_seconds < time.monotonic() - self._saved_at:
                 self._save()
 
     def _check_in(self) -> None:
@@ -105,7 +131,12 @@ class Loop(Stateful):
             steps = self.trainer.env_steps()
             left = self.train_seconds * (1 - done) / done if done else None
             for run, record in self._alive():
+                self._pass_notes_to(record)
                 record.show({"done": done, "env_steps": steps[run], "seconds_left": left})
+
+    def _pass_notes_to(self, record: RunRecord) -> None:
+        for note in self.trainer.notes():
+            record.warn(note)
 
     def _log_row(self) -> None:
         """Evaluation may be stopped, so it comes before anything that changes state."""
@@ -143,32 +174,27 @@ class Loop(Stateful):
         }
         try:
             if settings.episodes and digests:
-                played = trainer.evaluate(settings.episodes, "final evaluation", self._check_in)
-            for run, record in self._alive():
-                trainer.save_pictures(run, record.folder.path)
-                if settings.video:
-                    self._record_video(record)
-                fields = self.summary(run) | {"weights_sha256": digests[run]}
-                if settings.episodes:
-                    fields |= played.summary(run)
-                record.conclude("finished", fields)
-        except Stopped:
+                played = trainer.evaluate(settings.episodes, FINAL_EVALUATION, self._check_in)
+        except (Stopped, Unpackable):
             raise
-        except Exception:
+        except (Exception, SystemExit):
             self._save()  # Training is complete: a fault in evaluation must not cost it.
             raise
-
-    def _record_video(self, record: RunRecord) -> None:
-        try:
-            replay(record.folder, episodes=1, seed=0, video=record.folder / VIDEO)
-        except UserError as error:
-            record.warn(f"No video: {error}")
+        for run, record in self._alive():
+            with harmless("No picture", [record]):
+                trainer.save_pictures(run, record.folder.path)
+            self._pass_notes_to(record)
+            fields = self.summary(run) | {"weights_sha256": digests[run]}
+            finish(
+                record, self._config, fields | (played.summary(run) if settings.episodes else {})
+            )
 
     def summary(self, run: int) -> Row:
         summary = self.trainer.summary(run)
         return summary | {
             "env_steps": self.trainer.env_steps()[run],
             "train_seconds": self.train_seconds,
+            "own_seconds": self.own_seconds,
             "max_episode_steps": self._config.spec.max_episode_steps,
             "resumed_exactly": self.exact,
             "hardware": summary.get("hardware", {})

@@ -15,6 +15,7 @@ from rich.table import Table
 PLAIN_LINE_SECONDS = 15
 LIVE_SECONDS = 0.5
 MOST_BARS = 20
+ERASE_LINE = "\x1b[2K"
 
 # Without markup, brackets in the user's own names stay text.
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -45,20 +46,26 @@ def describe_progress(progress: Mapping[str, Any]) -> str:
 
 
 class ProgressView:
-    """Bars in a terminal, and otherwise a few plain lines now and then."""
+    """Bars in a terminal, and otherwise a few plain lines now and then.
 
-    def __init__(self) -> None:
+    Where training shares the terminal, it is `one_line` that leaves a debugger's prompt alone.
+    """
+
+    def __init__(self, *, one_line: bool = False) -> None:
+        self._one_line = one_line
         self._live = Live(console=console, auto_refresh=False, transient=True)
         self._period = LIVE_SECONDS if console.is_terminal else PLAIN_LINE_SECONDS
         self._next = time.monotonic() + self._period / 3
 
     def __enter__(self) -> "ProgressView":
-        if console.is_terminal:
+        if console.is_terminal and not self._one_line:
             self._live.start()
         return self
 
     def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
         self._live.stop()
+        if console.is_terminal and self._one_line:
+            print(ERASE_LINE, end="", file=console.file, flush=True)
 
     def is_due(self) -> bool:
         return time.monotonic() >= self._next
@@ -69,6 +76,10 @@ class ProgressView:
         if not console.is_terminal:
             lines = [f"  {name}  {describe_progress(progress)}" for name, progress in shown]
             console.print("\n".join([headline, *lines]))
+            return
+        if self._one_line:
+            line = "  ".join([headline, *(describe_progress(progress) for _, progress in shown)])
+            print(ERASE_LINE, line[: console.width - 2], end="\r", file=console.file, flush=True)
             return
         bars = Table.grid(padding=(0, 2))
         bars.add_column(no_wrap=True, max_width=max(16, console.width - 74))

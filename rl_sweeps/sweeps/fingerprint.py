@@ -1,83 +1,153 @@
-"""Digests of the code that trains a config: this package's, and the user's own components'."""
+"""What trains a config: this package's code, and the user's own code and data."""
 
-import ast
-import importlib.util
-import sysconfig
-from collections.abc import Iterable
+import hashlib
+import pkgutil
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from typing import Any
 
+import psutil
+
+from rl_sweeps.config.option import Option
 from rl_sweeps.config.run import RunConfig
-from rl_sweeps.errors import UserError
-from rl_sweeps.runs.folder import MANIFEST, read_json
+from rl_sweeps.runs.folder import MANIFEST, POLICY, read_json
+from rl_sweeps.runs.record import LIBRARIES, Mishap
 from rl_sweeps.sources import digest, training_sources
+from rl_sweeps.sweeps.script import Script
+from rl_sweeps.sweeps.usage import REFERENCE, Usage, existing_files, is_installed, mentioned_files
 
-LIBRARY_FOLDERS = {Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")}
-
-
-def _sources(top_level_name: str) -> list[Path]:
-    try:
-        spec = importlib.util.find_spec(top_level_name)
-    except ValueError:  # __main__ has no spec
-        return []
-    if spec is None:
-        return []
-    if spec.submodule_search_locations:
-        return [
-            path for root in spec.submodule_search_locations for path in Path(root).rglob("*.py")
-        ]
-    return [Path(spec.origin)] if spec.origin and spec.has_location else []
-
-
-def _imported_by(path: Path) -> set[str]:
-    try:
-        nodes = list(ast.walk(ast.parse(path.read_bytes())))
-    except (SyntaxError, ValueError):
-        return set()
-    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-    names += [n.module for n in nodes if isinstance(n, ast.ImportFrom) and n.module and not n.level]
-    return {name.partition(".")[0] for name in names}
-
-
-def _is_library(name: str) -> bool:
-    spec = None if name == "__main__" else importlib.util.find_spec(name)
-    places = [spec.origin, *(spec.submodule_search_locations or [])] if spec else []
-    parents = {parent for place in places if place for parent in Path(place).parents}
-    return name == "rl_sweeps" or bool(parents & LIBRARY_FOLDERS)
+OURS = "rl_sweeps"
+SCRIPT = "__main__"
 
 
 @cache
-def package_digest(name: str) -> str:
-    """Of a whole package, and of whatever it imports that is not an installed library."""
-    if name == "rl_sweeps":
-        return digest(training_sources())
-    seen, waiting, paths = {name}, [name], []
-    while waiting:
-        for path in _sources(waiting.pop()):
-            paths.append(path)
-            fresh = _imported_by(path) - seen
-            seen |= fresh
-            waiting += [other for other in fresh if not _is_library(other)]
-    return digest(paths)
+def package_digest() -> str:
+    return digest(training_sources())
 
 
-def fingerprint(configs: Iterable[RunConfig]) -> dict[str, str]:
-    """A digest for each top-level package that these configs run."""
-    modules = {"rl_sweeps"}
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str | Path):
+        yield str(value)
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)
+
+
+def named_files(config: RunConfig) -> set[Path]:
+    """The files that a config's options name."""
+    fields = [option.model_dump(exclude={"name", "kind"}) for option in config.options.values()]
+    return existing_files(_strings(fields), Path.cwd())
+
+
+def _registered_by_hand(option: Option) -> Any:
+    """The registration of an env that no import would bring back in another process."""
+    if option.kind != "gym" or ":" in (name := getattr(option, "id", "")):
+        return None
+    import gymnasium.envs
+
+    stock = f'"{name}"' in Path(gymnasium.envs.__file__).read_text()
+    return None if stock else gymnasium.registry.get(name)
+
+
+def _script_objects(option: Option, references: list[str]) -> dict[str, Any]:
+    found = {}
+    if registration := _registered_by_hand(option):
+        found[f"{SCRIPT}:{registration.id}"] = registration
+    for reference in references:
+        module, _, name = reference.partition(":")
+        if module == SCRIPT:
+            registry = getattr(sys.modules.get("gymnasium"), "registry", {})
+            found[reference] = registry.get(name) or pkgutil.resolve_name(reference)
+    return found
+
+
+@dataclass
+class Code:
+    digests: dict[str, str]  # of rl_sweeps, and of each module or script's object that is named
+    by_stem: dict[str, dict[str, str]] = field(default_factory=dict)  # each config's, by group
+    usage: Usage = field(default_factory=Usage)
+
+    @property
+    def in_script(self) -> bool:
+        """Whether some of it exists only in the launching process."""
+        return any(name.startswith(SCRIPT) for name in self.digests)
+
+    def is_stale_here(self) -> bool:
+        """Whether this process may hold an older version of a module than its file does."""
+        started = psutil.Process().create_time() + 1  # It is known only to the second.
+        files = [*self.usage.modules.values(), *self.usage.data] if self.usage.modules else []
+        return any(file.stat().st_mtime > started for file in files)
+
+    def add(self, config: RunConfig) -> None:
+        groups = {OURS: self.digests[OURS]}
+        for group, option in config.options.items():
+            references = list(filter(REFERENCE.fullmatch, _strings(option.model_dump())))
+            modules = {reference.partition(":")[0] for reference in references}
+            modules.update(config.env.user_modules() if group == "env" else ())
+            digests = [self._of_module(name) for name in sorted(modules) if _is_users(name)]
+            digests += [
+                self._of_object(*each) for each in _script_objects(option, references).items()
+            ]
+            if digests := list(filter(None, digests)):
+                groups[group] = _combined(digests)
+        self.by_stem[config.stem()] = groups
+        self.usage.data |= named_files(config)
+        if config.init_from:
+            self.usage.data |= existing_files([f"{config.init_from}/{POLICY}"], Path.cwd())
+
+    def _of_module(self, name: str) -> str | None:
+        if name not in self.digests and (found := self._use([name])):
+            self.digests[name] = found
+        return self.digests.get(name)
+
+    def _of_object(self, name: str, thing: Any) -> str:
+        if name not in self.digests:
+            script = Script(thing)
+            own = [
+                module for module in script.modules if not is_installed(module.partition(".")[0])
+            ]
+            self.digests[name] = _combined([script.digest, self._use(filter(_is_users, own))])
+            home = Path(getattr(sys.modules[SCRIPT], "__file__", "./_")).absolute().parent
+            self.usage.data |= mentioned_files(script.texts, [home])
+        return self.digests[name]
+
+    def _use(self, modules: Iterable[str]) -> str | None:
+        usage = Usage()
+        for name in modules:
+            usage.add(name)
+        self.usage.modules |= usage.modules
+        self.usage.data |= usage.data
+        return digest(usage.modules.values()) if usage.modules else None
+
+
+def _is_users(module: str) -> bool:
+    """Results record the versions of our own libraries."""
+    top = module.partition(".")[0]
+    return top not in (OURS, SCRIPT, *LIBRARIES) and top not in sys.stdlib_module_names
+
+
+def _combined(digests: list[Any]) -> str:
+    return hashlib.sha256(repr(digests).encode()).hexdigest()[:16]
+
+
+def fingerprint(configs: Iterable[RunConfig]) -> Code:
+    code = Code({OURS: package_digest()})
     for config in configs:
-        modules.update(config.env.user_modules())
-        modules.update(o.kind.partition(":")[0] for o in config.options.values() if not o.built_in)
-    return {name: package_digest(name) for name in sorted({m.partition(".")[0] for m in modules})}
+        code.add(config)
+    return code
 
 
-def changed_packages(code: dict[str, str], sweep: Path) -> list[str]:
+def changed_code(digests: dict[str, str], sweep: Path) -> list[str]:
     recorded = (read_json(sweep / MANIFEST) or {}).get("code", {})
-    return [name for name, now in code.items() if recorded.get(name, now) != now]
+    return [name for name, now in digests.items() if recorded.get(name, now) != now]
 
 
-def verify_code(config: RunConfig, sweep: Path) -> None:
-    if changed := changed_packages(fingerprint([config]), sweep):
-        raise UserError(
-            f"The code of {' and '.join(changed)} was edited after this sweep was launched, so "
-            "this run did not start. Restore the code and run the same command, or launch anew."
+def verify_package(sweep: Path) -> None:
+    if changed_code({OURS: package_digest()}, sweep):
+        raise Mishap(
+            "The code of rl_sweeps was edited after this sweep was launched, so this run did not "
+            "start. Restore the code and run the same command, or launch anew."
         )

@@ -11,7 +11,7 @@ from typing import Any
 
 from rl_sweeps.errors import UserError
 from rl_sweeps.runs.folder import RunFolder
-from rl_sweeps.runs.record import RunRecord
+from rl_sweeps.runs.record import Mishap, RunRecord
 from rl_sweeps.signals import note_stop_signals
 from rl_sweeps.sweeps import slurm
 from rl_sweeps.sweeps.allocation import Request
@@ -81,7 +81,7 @@ def train_packs(
         left = fit_to_machine(left, machine, runs_per_gpu, len(packs))
     except UserError as error:
         for folder in (folder for pack in left for folder in pack.folders):
-            RunRecord(RunFolder(folder)).fail(error, {})
+            RunRecord(RunFolder(folder)).fail(Mishap(str(error)), {})
         raise
     Pool(left, machine, runs_per_gpu).run(should_stop, lambda: None)
     return not any(map(_unsettled, packs))

@@ -1,41 +1,55 @@
 """Carry out a plan, on this machine or on SLURM, until every run has an outcome."""
 
-import signal
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+import os
+import shlex
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 from rl_sweeps.config.launch import LocalLauncher, SlurmLauncher
-from rl_sweeps.runs.folder import RunFolder
-from rl_sweeps.signals import note_stop_signals
+from rl_sweeps.config.policy_algos import A3COption
+from rl_sweeps.errors import UserError
+from rl_sweeps.labels import counted
+from rl_sweeps.runs.folder import MANIFEST, PROGRESS, RunFolder, find_runs, read_json
 from rl_sweeps.sweeps.cancel import CANCEL_REQUEST
 from rl_sweeps.sweeps.claim import enqueue, sole_launcher
 from rl_sweeps.sweeps.cluster import follow_jobs, submit
-from rl_sweeps.sweeps.display import ProgressView
+from rl_sweeps.sweeps.display import ProgressView, console
+from rl_sweeps.sweeps.fingerprint import OURS
+from rl_sweeps.sweeps.host import Host
 from rl_sweeps.sweeps.local import Pool
 from rl_sweeps.sweeps.machine import Machine
-from rl_sweeps.sweeps.packing import fit_to_machine, make_packs
+from rl_sweeps.sweeps.packing import fit_to_machine, make_packs, wants_gpu
 from rl_sweeps.sweeps.plan import Plan
+from rl_sweeps.sweeps.process import stop_signals
 from rl_sweeps.sweeps.status import Status, progress_of, statuses
-from rl_sweeps.sweeps.summary import print_plan
-from rl_sweeps.tracking.client import require_login
+from rl_sweeps.sweeps.summary import print_plan, print_tracking_mode
+from rl_sweeps.tracking.account import require_login
+
+STOPPING = "Saving, then stopping. Ctrl-C again does not wait"
 
 
-def launch(plan: Plan, command: str) -> list[Status] | None:
+def launch(plan: Plan, command: str | None) -> list[Status] | None:
     """The runs' outcomes, or None after a dry run or a detached submission."""
     plan.check_code()
     if any(config.wandb.mode == "online" for config in plan.grid.configs.values()):
         require_login()
+    if not plan.grid.launch.sweep and not plan.path.exists():
+        _mention_predecessors(plan, command)
     launcher = plan.grid.launcher
     unrecorded: dict[Path, str] = {}
     if isinstance(launcher, SlurmLauncher):
+        if plan.code.in_script:
+            raise UserError(
+                "A SLURM job cannot see what your script or notebook defines. Move it to a module, "
+                "and name it as module:Class, or as module:Id for an env."
+            )
         submit(plan, launcher, command)
         if plan.grid.launch.dry_run or (launcher.detach and plan.unfinished()):
             return None
         follow_jobs(plan)
     else:
-        unrecorded = _run_here(plan, launcher, command)
+        unrecorded = _run_locally(plan, launcher, command)
         if plan.grid.launch.dry_run:
             return None
     return [
@@ -46,38 +60,67 @@ def launch(plan: Plan, command: str) -> list[Status] | None:
     ]
 
 
-@contextmanager
-def _stop_signals() -> Iterator[list[int]]:
-    received: list[int] = []
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    previous = note_stop_signals(received) if on_main_thread else {}
-    try:
-        yield received
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+def _mention_predecessors(plan: Plan, command: str | None) -> None:
+    """After an edit, the same command leads to a new folder. The old one is not to be forgotten."""
+    for sweep in sorted(plan.path.parent.glob(f"{plan.path.name.rpartition('-')[0]}-*")):
+        with suppress(UserError, OSError):
+            manifest = read_json(sweep / MANIFEST) or {}
+            same = command in manifest.get("commands", [])
+            if not (same or any((sweep / run.folder.path.name).exists() for run in plan.runs)):
+                continue
+            if left := sum(not folder.is_finished() for folder in find_runs(sweep)):
+                upgraded = manifest.get("code", {}).get(OURS) != plan.code.digests[OURS]
+                how = f"run `rl-sweeps resume {shlex.quote(str(sweep))}"
+                how += " allow_code_change=true`" if upgraded else "`"
+                if plan.code.in_script:
+                    how = f"add sweep={sweep.name} allow_code_change=true"
+                console.print(
+                    f"The code, data or settings differ from those of {sweep}, which has "
+                    f"{counted(left, 'unfinished run')}. To continue that instead, {how}."
+                )
 
 
-def _run_here(plan: Plan, launcher: LocalLauncher, command: str) -> dict[Path, str]:
-    configs = plan.grid.configs.values()
-    wants_gpus = any(config.algo.USES_GPU and config.device != "cpu" for config in configs)
+def _trains_in_launcher(plan: Plan) -> bool:
+    """A single run does, so that debuggers and profilers work."""
+    if plan.code.in_script:
+        return True
+    if len(plan.runs) > 1 or plan.ignores_edits or plan.runs[0].config.stage == "tuning":
+        return False
+    # A3C's processes would each run the caller's script again.
+    return not (isinstance(plan.runs[0].config.algo, A3COption) or plan.code.is_stale_here())
+
+
+def _run_locally(plan: Plan, launcher: LocalLauncher, command: str | None) -> dict[Path, str]:
+    """Returns the failures that could not be written to their folders."""
+    runs, here = plan.unfinished(), _trains_in_launcher(plan)
+    wants_gpus = any(map(wants_gpu, plan.grid.configs.values()))
     machine = Machine.here(wants_gpus=wants_gpus, cores=launcher.cores)
     processes = min(machine.cores, len(machine.gpus) * launcher.runs_per_gpu or machine.cores)
-    runs = plan.unfinished()
-    packs = make_packs(runs, processes, machine.memory)
-    packs = fit_to_machine(packs, machine, launcher.runs_per_gpu, len(plan.runs))
-    print_plan(plan, runs, packs)
-    if plan.grid.launch.dry_run:
+    packs = make_packs(runs, 1 if here else processes, machine.memory)
+    packs = fit_to_machine(packs, machine, launcher.runs_per_gpu, 1 if here else len(plan.runs))
+    print_plan(plan, runs, packs, machine)
+    if plan.grid.launch.dry_run or not (runs or os.access(plan.path, os.W_OK)):  # read-only
         return {}
-    pool = Pool(packs, machine, launcher.runs_per_gpu)
-    with sole_launcher(plan), _stop_signals() as received, ProgressView() as view:
+    with sole_launcher(plan), stop_signals(training_here=here) as received:
         enqueue(plan, runs, command)
+        if not runs:
+            return {}
+        if held := sum(run.folder.is_running() for run in runs):
+            console.print(
+                f"Waiting for {counted(held, 'run')} that an earlier launch still holds. "
+                f"If that hangs, `rl-sweeps cancel {shlex.quote(str(plan.path))}` ends it."
+            )
+        pool = Host(packs, machine) if here else Pool(packs, machine, launcher.runs_per_gpu)
+        request = (plan.path / CANCEL_REQUEST).absolute()
+        with ProgressView(one_line=here) as view, ThreadPoolExecutor(1) as meanwhile:
+            meanwhile.submit(print_tracking_mode, plan)  # wandb is slow to answer.
 
-        def show() -> None:
-            if view.is_due():
-                left = f"{len(plan.runs) - pool.remaining()} of {len(plan.runs)} runs done"
-                running = {path.name: progress_of(RunFolder(path)) for path in pool.active()}
-                view.show("Saving, then stopping" if pool.stopping else left, running)
+            def show() -> None:
+                if view.is_due():
+                    left = f"{len(plan.runs) - pool.remaining()} of {len(plan.runs)} runs done"
+                    begun = (path for path in pool.active() if (path / PROGRESS).exists())
+                    running = {path.name: progress_of(RunFolder(path)) for path in begun}
+                    view.show(STOPPING if pool.stopping else left, running)
 
-        pool.run(lambda: bool(received) or (plan.path / CANCEL_REQUEST).exists(), show)
+            pool.run(lambda: bool(received) or request.exists(), show)
     return pool.unrecorded

@@ -6,17 +6,19 @@ import subprocess
 import sys
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from rl_sweeps.errors import UserError
-from rl_sweeps.runs.folder import LOG, RESULT, RunFolder
-from rl_sweeps.runs.record import RunRecord
+import psutil
+
+from rl_sweeps.runs.folder import ALONE, LOG, PROGRESS, RunFolder
+from rl_sweeps.runs.record import Mishap, RunRecord
 from rl_sweeps.sweeps.machine import Machine
 from rl_sweeps.sweeps.packing import Pack, sharers, usable_gpus
-from rl_sweeps.sweeps.worker import DISK_ERROR
+from rl_sweeps.sweeps.process import ENVIRONMENT, kill_with_children
+from rl_sweeps.sweeps.worker import DISK_ERROR, GO_ALONE
 
 POLL_SECONDS = 0.05
 THREAD_VARIABLES = (
@@ -25,13 +27,6 @@ THREAD_VARIABLES = (
     "OPENBLAS_NUM_THREADS",
     "NUMBA_NUM_THREADS",
 )
-WORKER_DEFAULTS = {
-    "GOMP_SPINCOUNT": "3000",  # Idle OpenMP threads otherwise spin on the emulators' cores.
-    "WANDB_ERROR_REPORTING": "false",
-    "PYGAME_HIDE_SUPPORT_PROMPT": "1",
-    "SDL_VIDEODRIVER": "dummy",
-    "SDL_AUDIODRIVER": "dummy",
-}
 
 
 @dataclass(frozen=True)
@@ -45,7 +40,7 @@ class Worker:
 class Pool:
     def __init__(self, packs: list[Pack], machine: Machine, runs_per_gpu: int) -> None:
         self._machine, self._runs_per_gpu = machine, runs_per_gpu
-        self._waiting = deque(packs)
+        self._waiting = deque(without_loners(packs))
         self._workers: list[Worker] = []
         self.stopping = False
         self.unrecorded: dict[Path, str] = {}  # failures that found no room on the disk
@@ -62,11 +57,18 @@ class Pool:
                 for worker in [w for w in self._workers if w.process.poll() is not None]:
                     self._workers.remove(worker)
                     self._account_for(worker)
+        except KeyboardInterrupt:  # The second Ctrl-C: the user will not wait for a save.
+            self.stop()
+            for worker in self._workers:
+                if worker.process.poll() is None:
+                    kill_with_children(psutil.Process(worker.process.pid))
+                worker.process.wait()
+                self._account_for(worker)
         finally:
             self.stop()
 
     def active(self) -> list[Path]:
-        return [folder for worker in self._workers for folder in worker.pack.folders]
+        return [path for w in self._workers for path in w.pack.folders if is_open(path)]
 
     def remaining(self) -> int:
         return len(self.active()) + sum(len(pack.folders) for pack in self._waiting)
@@ -86,18 +88,18 @@ class Pool:
         if workers and (
             sum(w.pack.cores for w in workers) + pack.cores > machine.cores
             or sum(w.host_bytes for w in workers) + host_bytes > machine.memory
-            or (gpu and loads[gpu] >= sharers(pack, machine.gpus[gpu], self._runs_per_gpu))
+            or (gpu and loads[gpu] >= sharers(pack, machine, gpu, self._runs_per_gpu))
         ):
             return False
-        threads = str(pack.cores if pack.threaded else 1)
-        environment = WORKER_DEFAULTS | os.environ | dict.fromkeys(THREAD_VARIABLES, threads)
+        threads = str(pack.threads)
+        environment = ENVIRONMENT | os.environ | dict.fromkeys(THREAD_VARIABLES, threads)
         environment["PYTHONPATH"] = os.pathsep.join(path or str(Path.cwd()) for path in sys.path)
         if gpu and ":" not in pack.device:
             environment["CUDA_VISIBLE_DEVICES"] = gpu
         command = [sys.executable, "-P", "-m", "rl_sweeps.sweeps.worker", str(os.getpid()), threads]
         with (pack.folders[0] / LOG).open("ab") as log:
             process = subprocess.Popen(
-                [*command, *pack.folders],
+                [*command, pack.device if gpu else "cpu", *pack.folders],
                 env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -109,23 +111,42 @@ class Pool:
     def _account_for(self, worker: Worker) -> None:
         """A worker that died cannot say so itself."""
         code, pack = worker.process.returncode, worker.pack
-        silent = [single for single in pack.singles() if not (single.folders[0] / RESULT).exists()]
-        if code == 0 or (self.stopping and code < 0):
+        if code == 0:
             return
-        if len(pack.folders) > 1 and code != DISK_ERROR:
-            self._waiting.extend(silent)  # One of them may be to blame: each gets its own process.
-            return
-        for folder in (single.folders[0] for single in silent):
-            self.unrecorded[folder] = reason = _cause_of_death(code, pack.folders[0] / LOG)
+        silent = [single for single in pack.singles() if is_open(single.folders[0])]
+        reason = cause_of_death(code, pack)
+        for single in silent:
+            (folder,) = single.folders
             with suppress(OSError):
-                RunRecord(RunFolder(folder)).fail(UserError(reason), {})
-                del self.unrecorded[folder]
+                if self.stopping and (code < 0 or code == GO_ALONE):
+                    if (folder / PROGRESS).exists() and not RunFolder(folder).result():
+                        RunRecord(RunFolder(folder)).conclude("interrupted", {})
+                elif len(pack.folders) > 1 and code != DISK_ERROR:  # Any of them may be to blame.
+                    self._waiting.append(single)
+                    if code != GO_ALONE:
+                        RunRecord(RunFolder(folder)).leave_pack(reason)
+                else:
+                    self.unrecorded[folder] = reason
+                    RunRecord(RunFolder(folder)).fail(Mishap(reason), {})
+                    del self.unrecorded[folder]
 
 
-def _cause_of_death(code: int, log: Path) -> str:
+def is_open(folder: Path) -> bool:
+    return (RunFolder(folder).result() or {}).get("status") not in ("finished", "failed")
+
+
+def without_loners(packs: list[Pack]) -> Iterator[Pack]:
+    """A pack that failed once would fail again."""
+    for pack in packs:
+        yield from (one for one in pack.singles() if (one.folders[0] / ALONE).exists())
+        if rest := tuple(folder for folder in pack.folders if not (folder / ALONE).exists()):
+            yield replace(pack, folders=rest)
+
+
+def cause_of_death(code: int, pack: Pack) -> str:
     if code == DISK_ERROR:
         return "Its folder could not be written: the disk may be full. Free some space."
     if code == -signal.SIGKILL:
         return "Its process was killed by SIGKILL, which often means that memory ran out."
     how = f"was ended by {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"
-    return f"Its process {how}. See {log}."
+    return f"Its process {how}. See {pack.folders[0] / LOG}."

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from rl_sweeps.errors import UserError
-from rl_sweeps.runs.folder import PROGRESS, TRACEBACK, RunFolder, find_runs, is_held, read_json
+from rl_sweeps.labels import caveats
+from rl_sweeps.runs.folder import PROGRESS, TRACEBACK, RunFolder, find_runs, read_json
+from rl_sweeps.runs.lock import Lock
 from rl_sweeps.sweeps.display import console, describe_progress, table
-from rl_sweeps.sweeps.slurm import LOGS, live_jobs, submitted
+from rl_sweeps.sweeps.slurm import last_words, live_jobs, submitted
 
 
 @dataclass(frozen=True)
@@ -21,9 +21,9 @@ class Status:
     detail: str
 
 
-def launch_lock(sweep: Path) -> FileLock:
+def launch_lock(sweep: Path) -> Lock:
     """Held by a local launch throughout, and by a SLURM launch while it submits."""
-    return FileLock(sweep / ".launch.lock")
+    return Lock(sweep / ".launch.lock")
 
 
 def progress_of(folder: RunFolder) -> dict[str, Any]:
@@ -55,7 +55,8 @@ def _status(
     state, progress = result.get("status"), describe_progress(progress_of(folder))
     if state == "finished":
         score = result.get("eval_return")
-        return Status(folder, state, "" if score is None else f"eval return {score:.4g}")
+        shown = [] if score is None else [f"eval return {score:.4g}"]
+        return Status(folder, state, ", ".join(shown + caveats(result)))
     if folder.is_running():
         return Status(folder, "running", f"{progress}  job {job[0]}" if job else progress)
     if state == "failed":
@@ -65,10 +66,22 @@ def _status(
     done = f"at {progress_of(folder).get('done', 0):.0%}"
     if state:
         return Status(folder, state, done)
-    log = f"; see the log of job {last_job} in {folder.path.parent / LOGS}" if last_job else ""
+    log = last_words(folder.sweep, last_job) if last_job else ""
     if (folder / PROGRESS).exists():
-        return Status(folder, "killed", f"{done}, with no time to say why{log}")
-    return Status(folder, "not started", log.removeprefix("; "))
+        return Status(folder, "killed", f"{done}, with no time to say why. {log}".strip())
+    return Status(folder, "not started", log)
+
+
+def print_warnings(found: list[Status]) -> None:
+    """Each once, since the seeds of a config mostly have the same."""
+    runs: dict[str, list[str]] = {}
+    for status in found:
+        if status.state != "damaged":
+            record = status.folder.result() or progress_of(status.folder)
+            for warning in record.get("warnings", []):
+                runs.setdefault(warning, []).append(status.folder.path.name)
+    for warning, (first, *others) in runs.items():
+        console.print(f"Warning ({first}{f' and {len(others)} more' * bool(others)}): {warning}")
 
 
 def tally(found: list[Status]) -> str:
@@ -78,9 +91,10 @@ def tally(found: list[Status]) -> str:
 def print_status(path: Path) -> None:
     sweeps: dict[Path, list[RunFolder]] = {}
     for folder in find_runs(path):
-        sweeps.setdefault(folder.path.parent, []).append(folder)
+        sweeps.setdefault(folder.sweep, []).append(folder)
     for sweep, folders in sweeps.items():
-        found = statuses(sweep, folders, launching=is_held(launch_lock(sweep)))
+        found = statuses(sweep, folders, launching=launch_lock(sweep).is_held())
         rows = [(status.folder.path.name, status.state, status.detail) for status in found]
         console.print(table(("run", "status", ""), rows))
+        print_warnings(found)
         console.print(f"{sweep}: {tally(found)}")

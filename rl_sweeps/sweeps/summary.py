@@ -1,18 +1,22 @@
 """What a launch prints before it starts and after it ends."""
 
-import shlex
 import statistics
+from collections import Counter
 from typing import Any
 
+from rich.filesize import decimal
+
 from rl_sweeps.config.launch import SlurmLauncher
-from rl_sweeps.labels import counted, label, place_names, place_title, varying_settings
+from rl_sweeps.config.validation import plain
+from rl_sweeps.labels import caveats, counted, env_label, names
+from rl_sweeps.runs.ending import keeps_checkpoint
+from rl_sweeps.sweeps import allocation
 from rl_sweeps.sweeps.display import console, table
-from rl_sweeps.sweeps.machine import gigabytes
-from rl_sweeps.sweeps.packing import Pack, run_bytes
+from rl_sweeps.sweeps.machine import Machine, gigabytes
+from rl_sweeps.sweeps.packing import Pack, run_bytes, usable_gpus
 from rl_sweeps.sweeps.plan import Plan, Run, by_config
-from rl_sweeps.sweeps.slurm import requests
-from rl_sweeps.sweeps.status import Status, tally
-from rl_sweeps.tracking.client import UNSENT, resolve_mode
+from rl_sweeps.sweeps.status import Status, print_warnings, tally
+from rl_sweeps.tracking import account, mirror
 
 MOST_LEFT_OUT = 20
 
@@ -20,17 +24,19 @@ MOST_LEFT_OUT = 20
 def _labelled(plan: Plan) -> list[tuple[str, str, list[Run]]]:
     """Each config's env, label and runs."""
     groups = by_config(plan.runs)
-    configs = [config.model_dump(mode="json") for config, _ in groups]
-    envs = [place_title(*place) for place in place_names(configs)]
-    methods = map(label, configs, varying_settings(configs, envs))
-    return list(zip(envs, methods, (runs for _, runs in groups), strict=True))
+    named = names([plain(config) for config, _ in groups])
+    return [(*name, runs) for name, (_, runs) in zip(named, groups, strict=True)]
 
 
-def print_plan(plan: Plan, unfinished: list[Run], packs: list[Pack]) -> None:
+def print_plan(
+    plan: Plan, unfinished: list[Run], packs: list[Pack], machine: Machine | None = None
+) -> None:
+    """`machine` is for a local launch."""
     grid = plan.grid
     counts = [counted(len(plan.runs), "run")]
     for count, meaning in (
         (len(plan.runs) - len(unfinished), "already finished"),
+        (sum(bool(run.origin) for run in unfinished), "going on from earlier training"),
         (grid.merged, "repeats merged"),
         (len(grid.left_out), "combinations left out"),
     ):
@@ -39,8 +45,47 @@ def print_plan(plan: Plan, unfinished: list[Run], packs: list[Pack]) -> None:
     most = None if grid.launch.dry_run else MOST_LEFT_OUT
     for name, reason in list(grid.left_out.items())[:most]:
         console.print(f"  left out {name}: {reason}")
-    if not grid.launch.dry_run:
-        return
+    if unfinished:
+        for line in [*_remarks(unfinished), *_devices(plan, packs, machine), *_disk(unfinished)]:
+            console.print(line)
+        if grid.launch.dry_run or not machine:
+            print_tracking_mode(plan)
+    if grid.launch.dry_run:
+        _print_dry_run(plan, unfinished, packs)
+
+
+def _remarks(runs: list[Run]) -> list[str]:
+    configs = {repr(config.env): config for config, _ in by_config(runs)}.values()
+    remarks = ((c, remark) for c in configs for remark in c.env.remarks())
+    return list(dict.fromkeys(f"{env_label(c.model_dump())}: {remark}" for c, remark in remarks))
+
+
+def _devices(plan: Plan, packs: list[Pack], machine: Machine | None) -> list[str]:
+    if isinstance(plan.grid.launcher, SlurmLauncher):
+        return allocation.describe(packs, plan.grid.launcher)
+    assert machine
+    runs: Counter[str] = Counter()
+    for pack in packs:
+        gpus = sorted({machine.models.get(name, name) for name in usable_gpus(pack, machine)})
+        device = f"cuda ({', '.join(gpus)})" if gpus else f"cpu ({counted(machine.cores, 'core')})"
+        runs[device] += len(pack.folders)
+    return [f"Device: {', '.join(f'{d} for ' + counted(n, 'run') for d, n in runs.items())}"]
+
+
+def _disk(runs: list[Run]) -> list[str]:
+    kept = [(config, seeds) for config, seeds in by_config(runs) if keeps_checkpoint(config)]
+    size = decimal(sum(run_bytes(config) * len(seeds) for config, seeds in kept))
+    remedy = "checkpoint.keep_last=false keeps none, and `rl-sweeps prune` deletes them"
+    return [f"Disk: up to {size} for the last checkpoints; {remedy}"] * bool(kept)
+
+
+def print_tracking_mode(plan: Plan) -> None:
+    every = (config.wandb for config in plan.grid.configs.values())
+    for settings in {(each.mode, each.project): each for each in every}.values():
+        console.print(f"W&B: {account.describe(settings)}")
+
+
+def _print_dry_run(plan: Plan, unfinished: list[Run], packs: list[Pack]) -> None:
     waiting = {run.folder for run in unfinished}
     rows = []
     for env, method, runs in _labelled(plan):
@@ -50,12 +95,7 @@ def print_plan(plan: Plan, unfinished: list[Run], packs: list[Pack]) -> None:
         size = gigabytes(run_bytes(config))
         rows.append((env, method, len(runs), to_run, budget if config.budget > 1 else "", size))
     console.print(table(("env", "method", "seeds", "to run", "budget", "memory per run"), rows, 4))
-    if isinstance(grid.launcher, SlurmLauncher):
-        for request, jobs in requests(packs, grid.launcher).items():
-            needs = f"{counted(request.gpus, 'GPU')}, {counted(request.cpus, 'CPU')}"
-            needs += f" and {request.mem_gb} GB of memory"
-            console.print(f"{counted(len(jobs), 'SLURM job')}, each with {needs}")
-    elif packs:
+    if packs and not isinstance(plan.grid.launcher, SlurmLauncher):
         largest = gigabytes(max(pack.host_bytes() for pack in packs))
         console.print(f"{len(packs)} processes; the largest needs {largest} of memory")
     console.print("This was a dry run: nothing was started or written.")
@@ -69,6 +109,7 @@ def _mean(results: list[dict[str, Any]], key: str, form: str = ".4g") -> str:
 def print_results(plan: Plan, found: list[Status]) -> None:
     finished = {s.folder: s.folder.result() or {} for s in found if s.state == "finished"}
     exact = any(result.get("exact_return") is not None for result in finished.values())
+    noted = any(map(caveats, finished.values()))
     rows = []
     for env, method, runs in _labelled(plan):
         results = [finished[run.folder] for run in runs if run.folder in finished]
@@ -76,9 +117,9 @@ def print_results(plan: Plan, found: list[Status]) -> None:
         spread = f" ± {statistics.stdev(scores):.3g}" if len(scores) > 1 else ""
         row = [env, method, f"{len(results)}/{len(runs)}", _mean(results, "eval_return") + spread]
         row += [_mean(results, "exact_return")] * exact + [_mean(results, "train_return")]
-        rows.append(
-            [*row, _mean(results, "env_steps", ",.0f"), _mean(results, "train_seconds", ",.1f")]
-        )
+        row += [_mean(results, "env_steps", ",.0f"), _mean(results, "train_seconds", ",.1f")]
+        counts = Counter(caveat for result in results for caveat in caveats(result))
+        rows.append(row + [", ".join(f"{c} ({n})" for c, n in counts.items())] * noted)
     header = [
         "env",
         "method",
@@ -88,26 +129,17 @@ def print_results(plan: Plan, found: list[Status]) -> None:
         "train",
         "steps",
         "seconds",
+        *["caveats (seeds)"] * noted,
     ]
     console.print()
     console.print(table(header, rows, len(header) - 2))
     console.print()
-    for warning in (warning for result in finished.values() for warning in result["warnings"]):
-        console.print(f"Warning: {warning}")
+    print_warnings(found)
     for status in found:
-        if status.state in ("failed", "killed", "damaged"):
+        if status.state in ("failed", "killed", "damaged", "not started") and status.detail:
             console.print(f"{status.state.upper()} {status.folder.path.name}: {status.detail}")
     if len(finished) < len(found):
         console.print(f"{tally(found)}. Run the same command again to continue.")
-    _print_tracking(plan)
+    if left := mirror.outcome([run.folder for run in plan.runs], plan.path):
+        console.print(f"W&B: {left}")
     console.print(f"Results: {plan.path if plan.grid.is_sweep else plan.runs[0].folder.path}")
-
-
-def _print_tracking(plan: Plan) -> None:
-    settings, upload = plan.runs[0].config.wandb, f"rl-sweeps sync {shlex.quote(str(plan.path))}"
-    if unsent := sum((run.folder / UNSENT).exists() for run in plan.runs):
-        console.print(f"W&B: {unsent} runs did not get through. To upload them: {upload}")
-    elif (mode := resolve_mode(settings.mode)) == "offline":
-        console.print(f"W&B: offline. To upload: {upload}")
-    elif mode == "online":
-        console.print(f"W&B: project {settings.project}")

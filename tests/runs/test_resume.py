@@ -56,7 +56,7 @@ def test_a_stopped_run_ends_as_an_undisturbed_one(overrides, tmp_path):
     assert [outcome(each) for each in folders] == [outcome(each) for each in undisturbed]
     assert (folders[0] / "run.log").read_text().count("resumed from") >= 3
     assert folders[0].result()["resumed_exactly"]
-    assert not (folders[0] / "checkpoints").exists()
+    assert len(folders[0].checkpoints()) == 1
 
 
 @pytest.mark.cuda

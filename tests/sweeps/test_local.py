@@ -28,6 +28,7 @@ from rl_sweeps.sweeps import fingerprint, worker
 
 ALWAYS_SAVING = "checkpoint.every_seconds=0.001 eval.episodes=3 report=false"
 LONG = "algo=monte_carlo episodes=1.5e6 report=false"
+ONE_CORE = "hydra.launcher.cores=1"
 slow = pytest.mark.slow
 
 
@@ -74,7 +75,7 @@ def test_sigkill_at_random_moments_changes_nothing(overrides, tmp_path):
     assert any("resumed from" in log.read_text() for log in killed.glob("*/*/run.log"))
 
 
-def test_ctrl_c_cancel_and_a_killed_launcher_all_save(tmp_path, capsys):
+def test_ctrl_c_cancel_and_sigterm_all_save(tmp_path, capsys):
     outputs, progress = tmp_path / "outputs", 0
     endless = ["episodes=1e10", "log.rows=100000"]
 
@@ -92,7 +93,6 @@ def test_ctrl_c_cancel_and_a_killed_launcher_all_save(tmp_path, capsys):
         lambda p: os.killpg(p.pid, signal.SIGINT),
         cancel,
         second_launch_then_terminate,
-        lambda p: p.kill(),
     ):
         launcher = start(["run", *LONG.split(), *endless], tmp_path)
         wait_for(lambda progress=progress: rows_written(outputs) > progress)
@@ -104,7 +104,29 @@ def test_ctrl_c_cancel_and_a_killed_launcher_all_save(tmp_path, capsys):
         progress = rows_written(outputs)
     log = (folder / "run.log").read_text()
     saves = [int(text.replace(",", "")) for text in re.findall(r"saved at ([\d,]+)", log)]
-    assert len(saves) == 4 and saves[:3] == [*map(int, re.findall(r"resumed from (\d+)", log))]
+    assert len(saves) == 3 and saves[:2] == [*map(int, re.findall(r"resumed from (\d+)", log))]
+
+
+def test_workers_save_when_their_launcher_is_killed(tmp_path):
+    launcher = start(f"run -m {LONG} episodes=1e10 log.rows=100000 seed=0,1 {ONE_CORE}", tmp_path)
+    wait_for(lambda: rows_written(tmp_path))
+    launcher.kill()
+    launcher.wait()
+    for folder in find_runs(tmp_path / "outputs"):
+        wait_for(lambda folder=folder: not folder.is_running())
+        assert folder.result()["status"] == "interrupted" and folder.checkpoints()
+
+
+def test_one_seed_does_not_fail_its_pack(tmp_path):
+    words = "env=gym env.id=run_envs:Unlucky-v0 algo=sarsa episodes=5 eval.episodes=1"
+    words += " env.max_episode_steps=300"
+    alone = [train_here(f"{words} seed={seed}", tmp_path / "alone")[0] for seed in (0, 1, 2)]
+    assert {folder.result()["status"] for folder in alone} == {"finished", "failed"}
+    done = cli(f"run -m {words} seed=0,1,2 {ONE_CORE} report=false", tmp_path)
+    for single, packed in zip(alone, find_runs(tmp_path / "outputs"), strict=True):
+        assert single.result()["weights_sha256"] == packed.result()["weights_sha256"]
+        assert "went on alone" in packed.result()["warnings"][0]
+    assert done.returncode == 1 and done.stdout.count("went on alone") == 1
 
 
 def test_failures_are_listed_and_a_relaunch_runs_only_those(tmp_path):
@@ -156,29 +178,9 @@ def test_a_killed_pack_is_finished_run_by_run(tmp_path):
     ]
 
 
-def test_edited_code_never_mixes_with_old_results(tmp_path):
-    (tmp_path / "prize.py").write_text("SIZE = 1.0\n")
-    (tmp_path / "my_env.py").write_text(
-        "import gymnasium, prize\n"
-        "gymnasium.register('Mine-v0', 'gymnasium.envs.toy_text:FrozenLakeEnv',\n"
-        "    max_episode_steps=50, kwargs={'reward_schedule': (prize.SIZE, 0, 0)})\n"
-    )
-    words = "run algo=value_iteration env=gym env.id=my_env:Mine-v0"
-    assert cli(words, tmp_path).returncode == cli(f"{words} sweep=named", tmp_path).returncode == 0
-    (tmp_path / "prize.py").write_text("SIZE = 20.0\n")
-
-    assert cli(words, tmp_path).returncode == 0
-    values = sorted(folder.result()["start_value"] for folder in find_runs(tmp_path / "outputs"))
-    assert values == pytest.approx([0.542026, 0.542026, 20 * 0.542026])
-    refused = cli(f"{words} sweep=named seed=1", tmp_path)
-    assert refused.returncode == 2 and "allow_code_change=true" in refused.stderr
-    assert cli(f"{words} sweep=named seed=1 allow_code_change=true", tmp_path).returncode == 0
-    assert "earlier_code" in (tmp_path / "outputs/named/sweep.json").read_text()
-
-
-def test_a_queued_run_refuses_code_that_was_edited_meanwhile(tmp_path, monkeypatch):
+def test_a_queued_run_refuses_an_rl_sweeps_that_was_edited_meanwhile(tmp_path, monkeypatch):
     (folder,) = planned("algo=sarsa episodes=10", tmp_path)
-    monkeypatch.setattr(fingerprint, "package_digest", lambda name: "edited")
+    monkeypatch.setattr(fingerprint, "package_digest", lambda: "edited")
     worker.train([folder], 1, lambda: False)
     assert "was edited after this sweep was launched" in folder.result()["error"]
     assert rows_written(tmp_path) == 0
