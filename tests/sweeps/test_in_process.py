@@ -22,7 +22,7 @@ from rl_sweeps.errors import UserError
 from rl_sweeps.sweeps.script import Script
 
 SCRIPT = """
-import gymnasium, rl_sweeps
+import glob, gymnasium, rl_sweeps
 from run_envs import Coin
 
 PRIZES = {"win": 7.0}
@@ -34,7 +34,8 @@ class Mine(Coin):
 class Pausing(Mine):
     def close(self):
         secret = 6 * 7
-        breakpoint()
+        if glob.glob("outputs/Pausing*/*/progress.json"):
+            breakpoint()
 
 gymnasium.register("Mine-v0", Mine, max_episode_steps=5)
 words = "env=gym", "env.id=Mine-v0", "algo=sarsa", "episodes=5"
