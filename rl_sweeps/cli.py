@@ -63,6 +63,27 @@ def _complete(action: str) -> int:
     return 0
 
 
+def _resume(args: argparse.Namespace) -> int:
+    from rl_sweeps.sweeps.command import conclude
+    from rl_sweeps.sweeps.resume import resume
+
+    return conclude(*resume(args.folder, args.overrides))
+
+
+def _prune(args: argparse.Namespace) -> int:
+    from rl_sweeps.sweeps.resume import prune
+
+    print(prune(args.folder))
+    return 0
+
+
+def _doctor(args: argparse.Namespace) -> int:
+    from rl_sweeps.composition.grid import expand
+    from rl_sweeps.sweeps.doctor import doctor
+
+    return doctor(expand(args.overrides, multirun=True, **_sources(args)))
+
+
 def _status(args: argparse.Namespace) -> int:
     from rl_sweeps.sweeps.status import print_status
 
@@ -121,8 +142,11 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, handler, purpose in (
         ("run", _run, "train one configuration, or a sweep with -m"),
+        ("resume", _resume, "finish a sweep from its folder, or train it on to a larger budget"),
+        ("doctor", _doctor, "check that runs will work here, or on the cluster"),
         ("status", _status, "show what is finished, running, queued and failed"),
         ("cancel", _cancel, "stop a sweep, keeping its work"),
+        ("prune", _prune, "delete finished runs' checkpoints"),
         ("report", _report, "write the HTML report, figures and tables"),
         ("evaluate", _evaluate, "replay a saved policy"),
         ("sync", _sync, "upload runs to W&B"),
@@ -158,8 +182,12 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     )
     run.add_argument("--options", action="store_true", help="list every group's options")
 
-    for name in ("status", "cancel", "sync", "dashboard"):
+    _add_config_arguments(named["doctor"])
+    named["doctor"].add_argument("-m", "--multirun", action="store_true", help="always on here")
+
+    for name in ("resume", "status", "cancel", "prune", "sync", "dashboard"):
         named[name].add_argument("folder", type=Path, metavar="DIR")
+    named["resume"].add_argument("overrides", nargs="*", help="steps=N, or launcher settings")
 
     report = named["report"]
     report.add_argument("folders", type=Path, nargs="+", metavar="DIR")

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from rl_sweeps.composition.tree import Tree
-from rl_sweeps.config.run import GROUPS, OVERLAYS
+from rl_sweeps.config.launch import LaunchSettings
+from rl_sweeps.config.run import GROUPS, OVERLAYS, RunConfig
 from rl_sweeps.errors import UserError, suggestion
 from rl_sweeps.sources import PACKAGE
 from rl_sweeps.yaml_files import read_yaml
@@ -101,7 +102,12 @@ class Catalogue:
 
     def is_group(self, key: str) -> bool:
         """Any folder among the user's configs is a group too, as in `+debug=short`."""
-        return key in ALL_GROUPS or ("." not in key and key != "hydra" and bool(self.options(key)))
+        is_field = "." in key or key in (
+            "hydra",
+            *RunConfig.model_fields,
+            *LaunchSettings.model_fields,
+        )
+        return key in ALL_GROUPS or (not is_field and bool(self.options(key)))
 
     def has(self, group: str, choice: Any) -> bool:
         return choice in self.options(group) or (group in GROUPS and ":" in str(choice))

@@ -86,6 +86,7 @@ class Draft:
     files: Pairs
     overrides: Pairs
     recipe: Tree = field(default_factory=dict)
+    layers: list[Layer] = field(default_factory=list)
 
     @classmethod
     def of(cls, composed: Composed, overrides: Pairs) -> "Draft":
@@ -93,7 +94,9 @@ class Draft:
         files: Pairs = [(f"{group}.name", _class_name(choices[group])) for group in GROUPS]
         files += [(overlay, choices.get(overlay)) for overlay in OVERLAYS]
         files += [pair for layer in composed.layers for pair in fields_in(layer)]
-        return cls(choices, files, overrides, composed.settings.get("recipe") or {})
+        return cls(
+            choices, files, overrides, composed.settings.get("recipe") or {}, composed.layers
+        )
 
     @classmethod
     def repeating(cls, stored: Tree, overrides: Pairs) -> "Draft":

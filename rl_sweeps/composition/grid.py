@@ -115,10 +115,10 @@ class _Expansion:
         grid = Grid(LaunchSettings(), None, self.is_sweep)  # type: ignore[arg-type]
         for cell in self._cells():
             self._add(grid, cell, self._draft(cell))
-        grid.notes = self.wide.notes + self.ledger.close()
         if not grid.configs:
             reasons = [f"{name} cannot run: {reason}." for name, reason in grid.left_out.items()]
             raise UserError("\n".join(reasons[:10]))
+        grid.notes = self.wide.notes + self.ledger.close()
         grid.launch, grid.launcher = self._launch(grid)
         if self.ranges or self.tune.space:
             if not (tuned := sum(bool(method.ranges) for method in self.methods.values())):
@@ -135,13 +135,11 @@ class _Expansion:
         overrides = list(with_targets_read(given))
         if request.repeat:
             path = request.repeat / CONFIG if request.repeat.is_dir() else request.repeat
-            draft, layers = Draft.repeating(escaped(read_settings(path)), overrides), []
-        else:
-            composed = self._composed(cell)
-            self._check(composed)
-            draft, layers = Draft.of(composed, overrides), composed.layers
-            draft.settings["variant"] = variant_name(request.composer, composed, draft)
-        self.ledger.enter(draft, layers, [*overrides, *self.ranges.items()])
+            return Draft.repeating(escaped(read_settings(path)), overrides)
+        composed = self._composed(cell)
+        self._check(composed)
+        draft = Draft.of(composed, overrides)
+        draft.settings["variant"] = variant_name(request.composer, draft)
         return draft
 
     def _check(self, composed: Composed) -> None:
@@ -185,6 +183,7 @@ class _Expansion:
             if config.stage != "tuning" and any(seed in TUNING_SEEDS for seed in seeds):
                 first, last = TUNING_SEEDS[0], TUNING_SEEDS[-1]
                 raise UserError(f"Seeds {first} to {last} are kept for tuning. Choose others.")
+            self.ledger.enter(draft, config, self.ranges)
             identity = grid.add(config, seeds)
             _check_alike(config, grid.configs[identity])
             if self.ranges or self.tune.space:

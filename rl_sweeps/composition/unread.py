@@ -1,26 +1,38 @@
 """No setting is dropped in silence: whatever no run of a launch reads is refused or named."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from rl_sweeps.composition.catalogue import ALL_GROUPS, Catalogue
-from rl_sweeps.composition.draft import Draft, fields_in
+from rl_sweeps.composition.draft import SHADOWED_BY, Draft, fields_in
 from rl_sweeps.composition.groups import Layer
 from rl_sweeps.composition.overrides import Deletion
 from rl_sweeps.composition.ranges import TuneSettings
 from rl_sweeps.composition.tree import field_of, lookup
 from rl_sweeps.config.launch import LaunchSettings, SlurmLauncher
-from rl_sweeps.config.run import GROUPS
+from rl_sweeps.config.run import GROUPS, RunConfig
 from rl_sweeps.config.validation import every_field, fields_of, nearest_field
 from rl_sweeps.errors import UserError
 
+# Fields of a feature that a run may not use. Setting them then misleads nobody, and gets a note.
+IDLE: dict[str, tuple[str | None, Callable[[RunConfig], bool]]] = {
+    "eval.periodic_episodes": ("eval.every_steps=0", lambda config: not config.eval.every_steps),
+    "network.conv_init": (
+        "no images",
+        lambda config: config.spec.observation in ("vector", "discrete"),
+    ),
+}
 
-def _obstacle(draft: Draft, key: str, value: Any) -> str:
+
+def _obstacle(draft: Draft, config: RunConfig, key: str, value: Any) -> str | None:
     """What keeps this run from reading the setting."""
     group = key.partition(".")[0]
+    if draft.reads(key, value):
+        obstacle, applies = IDLE.get(key, (None, bool))
+        return obstacle if applies(config) else None
     if isinstance(value, Deletion):
-        return "~, since no file sets it"
+        return "these options, since no file sets it"
     if other := draft.shadow(key):
         return f"{other}={lookup(draft.settings, other)}"
     if key in draft.algo.UNUSED or group not in GROUPS:
@@ -43,16 +55,16 @@ class Ledger:
         self._settings: dict[tuple[str, str], _Setting] = {}
         self._in_recipes: dict[str, str] = {}
 
-    def enter(self, draft: Draft, layers: list[Layer], overrides: list[tuple[str, Any]]) -> None:
-        sources = [(layer, fields_in(layer)) for layer in layers]
-        for layer, pairs in (*sources, (None, overrides)):
+    def enter(self, draft: Draft, config: RunConfig, ranges: Mapping[str, Any]) -> None:
+        sources = [(layer, fields_in(layer)) for layer in draft.layers]
+        for layer, pairs in (*sources, (None, [*draft.overrides, *ranges.items()])):
             for key, value in pairs:
                 name = layer.name if layer else "", key
                 setting = self._settings.setdefault(name, _Setting(layer, key, value))
-                if draft.reads(key, value):
-                    setting.read = True
+                if obstacle := _obstacle(draft, config, key, value):
+                    setting.obstacles.add(obstacle)
                 else:
-                    setting.obstacles.add(_obstacle(draft, key, value))
+                    setting.read = True
         for key, _ in (*draft.from_recipe, *draft.from_conditions):
             self._in_recipes[key] = f" in the recipe {draft.choices['recipe']}"
 
@@ -66,14 +78,16 @@ class Ledger:
             key, layer, why = setting.key, setting.layer, " or ".join(sorted(setting.obstacles))
             where = f" in {layer.place}" if layer else ""
             if setting.read:
-                shadowed = [each for each in setting.obstacles if "." in each.partition("=")[0]]
+                shadowed = sorted(setting.obstacles) if key in SHADOWED_BY else []
+                shadowed = [each for each in shadowed if each.startswith(SHADOWED_BY[key])]
                 notes += [f"{key}{where} has no effect on the runs with {s}." for s in shadowed]
             elif field_of(key) not in known:
                 raise UserError(f"Unknown field '{key}'{where}. {self._hint(setting)}")
-            elif layer and self._serves_others(layer, key):
+            elif key in IDLE or (layer and self._serves_others(layer, key)):
                 notes.append(f"{key}{where} has no effect with {why}.")
             else:
-                raise UserError(f"{key}{where} has no effect with {why}. Leave it out.")
+                tilde = "~" * isinstance(setting.value, Deletion)
+                raise UserError(f"{tilde}{key}{where} has no effect with {why}. Leave it out.")
         return notes
 
     def _serves_others(self, layer: Layer, key: str) -> bool:

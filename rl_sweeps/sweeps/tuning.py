@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
@@ -15,6 +16,7 @@ from rl_sweeps.config.launch import LaunchSettings
 from rl_sweeps.errors import UserError, suggestion
 from rl_sweeps.runs.folder import RunFolder
 from rl_sweeps.sweeps import trials as ranking
+from rl_sweeps.sweeps.claim import sole_launcher
 from rl_sweeps.sweeps.display import console
 from rl_sweeps.sweeps.launch import launch
 from rl_sweeps.sweeps.plan import Plan, make_plan
@@ -56,17 +58,22 @@ class _Tuner:
         return replace(self._empty, configs={}, seeds={}, merged=0)
 
     def finish(self) -> Launched:
-        record, final = self.record, self._final_plan()
+        final = self._final_plan()
         final.check_code()
-        record.print_cost()
+        self.record.print_cost()
         if self._empty.launch.dry_run:
             return final, launch(final, self.command)
-        record.freeze()
+        # Holding the sweep between rounds lets `cancel` reach it. SLURM's jobs are reached anyway.
+        with sole_launcher(final) if final.grid.launcher.kind == "local" else nullcontext():
+            return self._tune_and_run()
+
+    def _tune_and_run(self) -> Launched:
+        self.record.freeze()
         ends = ranking.round_ends(self.settings)
         for number, end in enumerate(ends, 1):
             if unfinished := self._round(end, f"Tuning, round {number} of {len(ends)}"):
                 return unfinished
-        record.conclude()
+        self.record.conclude()
         final = self._final_plan()
         return final, launch(final, self.command)
 

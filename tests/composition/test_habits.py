@@ -88,8 +88,8 @@ def test_a_tilde_deletes(tmp_path):
 
 
 def test_a_folder_of_the_users_is_a_group(tmp_path):
-    written(tmp_path, {"debug/short": GLOBAL + "steps: 12"})
-    assert config("+debug=short", config_dir=tmp_path).steps == 12
+    written(tmp_path, {"debug/short": GLOBAL + "steps: 12", "report/report": "score: auc"})
+    assert config("+debug=short report=false", config_dir=tmp_path).steps == 12
 
 
 def test_hydras_folders_place_the_sweep(tmp_path):

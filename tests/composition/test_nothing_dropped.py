@@ -91,6 +91,7 @@ def test_what_a_file_says_in_vain_is_refused(file, text, overrides, message, tmp
     ("overrides", "message"),
     [
         ("env=pong exploration.decay_fraction=0.5", "no effect with exploration.decay_steps="),
+        ("algo=sarsa buffer=none,per buffer.alpha=0.5", "no effect with buffer=none"),
         ("capture=true,false", "give the same run"),
         ("wandb.project=a,b", "give the same run"),
         (f"{ECHO} env.kwargs.limit=None", "Write null"),
@@ -113,6 +114,7 @@ def test_a_field_that_only_some_runs_pass_over_is_noted():
     assert "algo.double" in note and "rainbow.yaml" in note
     (note,) = grid("env=cartpole,pong exploration.decay_fraction=0.5").notes
     assert "exploration.decay_steps" in note
+    assert len(grid("eval.periodic_episodes=5 network.conv_init=contrast").notes) == 2
 
 
 def test_values_reach_the_env_and_a_repeat_as_they_were_given(tmp_path):
