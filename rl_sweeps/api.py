@@ -45,12 +45,14 @@ def _launch(
     from rl_sweeps.composition.grid import expand
     from rl_sweeps.composition.overrides import parse
     from rl_sweeps.sweeps.command import carry_out
+    from rl_sweeps.sweeps.process import borrowed
 
-    grid = expand(overrides, multirun=multirun, **sources)
-    if (count := sum(map(len, grid.seeds.values()))) > 1 and not multirun:
-        raise UserError(f"These overrides give {count} runs. Call sweep() for that.")
-    words = [axis.text for axis in parse(overrides, lists_sweep=multirun).values()]
-    plan, outcomes = carry_out(grid, shlex.join(["-m"] * multirun + words))
+    with borrowed():
+        grid = expand(overrides, multirun=multirun, **sources)
+        if (count := sum(map(len, grid.seeds.values()))) > 1 and not multirun:
+            raise UserError(f"These overrides give {count} runs. Call sweep() for that.")
+        words = [axis.text for axis in parse(overrides, lists_sweep=multirun).values()]
+        plan, outcomes = carry_out(grid, shlex.join(["-m"] * multirun + words))
     if bad := [
         f"{o.folder.path}: {o.state} {o.detail}" for o in outcomes or [] if o.state != "finished"
     ]:

@@ -10,11 +10,13 @@ from rl_sweeps.composition.grid import Grid, expand
 from rl_sweeps.composition.request import Request, Sources
 from rl_sweeps.sweeps.launch import launch
 from rl_sweeps.sweeps.plan import Plan, make_plan
+from rl_sweeps.sweeps.process import borrowed
 from rl_sweeps.sweeps.status import Status
 from rl_sweeps.sweeps.summary import print_results
 from rl_sweeps.sweeps.tuning import Launched, tune
 
 
+@borrowed()
 def run_command(args: argparse.Namespace, sources: dict[str, Any], command: str) -> int:
     if args.options or args.info:
         request = Request(args.overrides, Sources(**sources), multirun=True)
