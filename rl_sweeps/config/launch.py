@@ -46,13 +46,13 @@ class SlurmLauncher(Settings):
     name: Word | None = None
     """The jobs' name. null is the sweep's."""
     gpus_per_node: int | None = Field(default=None, ge=0)
-    """For runs that can use a GPU. null is 1 for image networks or `device=cuda`, otherwise 0."""
+    """For runs that can use a GPU. null is 1 for large images or `device=cuda`, otherwise 0."""
     gpus_per_task: int | None = Field(default=None, ge=0)
     """As for sbatch. It replaces `gpus_per_node`."""
     gres: Word | None = None
     """As for sbatch. If it names GPUs, it replaces `gpus_per_node`."""
     cpus_per_task: int | None = Field(default=None, ge=1)
-    """null is 8 for each image run in the job, and otherwise 1 for each process."""
+    """null is 8 for each run with large images or a slow env, and otherwise 1 for each process."""
     cpus_per_gpu: int | None = Field(default=None, ge=1)
     """Sets the CPUs of jobs that have a GPU, unless `cpus_per_task` does."""
     mem_gb: float | None = Field(default=None, gt=0)

@@ -10,7 +10,7 @@ from rl_sweeps.errors import UserError
 from rl_sweeps.labels import counted
 from rl_sweeps.sweeps.packing import CUDA_BYTES, Pack, check_fits
 
-CPUS_PER_IMAGE_RUN = 8
+CPUS_PER_THREADED_RUN = 8
 MEMORY_MARGIN = 1.2
 GPU_OPTIONS = ("gpus", "gpus_per_node", "gpus_per_task")
 MEMORY_OPTIONS = ("mem", "mem_per_cpu", "mem_per_gpu")
@@ -50,8 +50,7 @@ def _gpus_for(pack: Pack, launcher: SlurmLauncher) -> int:
         return named
     if pack.device == "cpu":
         return 0
-    wanted = pack.threaded or pack.device != "auto"
-    return int(wanted) if launcher.gpus_per_node is None else launcher.gpus_per_node
+    return int(pack.takes_gpu) if launcher.gpus_per_node is None else launcher.gpus_per_node
 
 
 def _gpus_named(options: dict[str, Any]) -> int | None:
@@ -72,7 +71,7 @@ def _request(alike: list[Pack], size: int, gpus: int, launcher: SlurmLauncher) -
     needed = size * (largest.host_bytes() + CUDA_BYTES * (gpus > 0)) * MEMORY_MARGIN
     if launcher.mem_gb and not gpus:
         check_fits(largest, launcher.mem_gb * 2**30 / size, None, "raise hydra.launcher.mem_gb")
-    cpus = size * (CPUS_PER_IMAGE_RUN if largest.threaded else max(pack.cores for pack in alike))
+    cpus = size * (CPUS_PER_THREADED_RUN if largest.threaded else max(pack.cores for pack in alike))
     if share := _bytes(options.get("mem_per_cpu")):
         cpus = max(cpus, math.ceil(needed / share))
     cpus = int(options.get("cpus_per_task") or gpus * int(options.get("cpus_per_gpu") or 0) or cpus)

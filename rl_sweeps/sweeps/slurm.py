@@ -10,7 +10,6 @@ from typing import TypeVar
 
 from rl_sweeps.errors import UserError
 from rl_sweeps.runs.folder import read_json
-from rl_sweeps.sweeps.allocation import requests  # noqa: F401
 
 JOBS = "jobs.json"
 LOGS = "slurm"

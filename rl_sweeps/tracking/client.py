@@ -6,17 +6,13 @@ import uuid
 from typing import Any
 
 from rl_sweeps.runs.folder import METRICS, POLICY_PICTURE, VIDEO, RunFolder, atomic_file
-from rl_sweeps.tracking.account import Account, ask, declared_mode, require_login  # noqa: F401
+from rl_sweeps.tracking.account import Account
 from rl_sweeps.tracking.naming import SECTION_OF, X_AXIS, as_logged, description
 
 CONNECT_SECONDS = 30
 UNSENT = "wandb-unsent.txt"
 BULKY_RESULTS = ("policy", "eval_returns", "versions", "warnings", "format_version")
 DELETED = "previously created and deleted"  # in W&B's refusal of an id
-
-
-def resolve_mode(mode: str) -> str:
-    return "disabled" if declared_mode(mode) == "disabled" else ask().resolve(mode)
 
 
 def _run_id(folder: RunFolder) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 from rl_sweeps.labels import choices
 from rl_sweeps.runs.folder import RunFolder
-from rl_sweeps.runs.names import name_of, stem_of
+from rl_sweeps.runs.names import name_of
 
 LONGEST_NAME = 128
 X_AXIS = "env_steps"
@@ -51,7 +51,11 @@ def description(folder: RunFolder) -> dict[str, Any]:
     # A method's name tells it apart within its own sweep, and W&B shows all sweeps together.
     group = chosen.get("group") or "{env} {method} ({sweep})"
     group += " (tuning)" * (trial and "{method}" not in group)
-    filters = {"method": method, "env_name": env, "config_id": stem_of(folder.path.resolve())}
+    filters = {
+        "method": method,
+        "env_name": env,
+        "config_id": RunFolder(folder.path.resolve()).stem,
+    }
     return {
         "name": _shortened(filled(chosen.get("name") or "{env} {method} seed {seed}")),
         "group": _shortened(filled(group)),

@@ -31,7 +31,7 @@ class Idle(OneStep):
     """Lets time pass at no cost."""
 
     def step(self, action):
-        time.sleep(0.05)
+        time.sleep(0.005)
         return super().step(action)
 
 

@@ -1,7 +1,7 @@
 """A small stand-in for W&B's server: `python wandb_stand_in.py FOLDER`, in a network namespace.
 
 It writes all that it receives to FOLDER/state.json, and answers 503 while FOLDER/down exists.
-The run ID counts as deleted while FOLDER/deleted-ID exists, and as barred while FOLDER/barred-ID does.
+It refuses the run ID as deleted, or as barred, while FOLDER/deleted-ID or FOLDER/barred-ID exists.
 """
 
 import fcntl

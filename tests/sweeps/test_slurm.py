@@ -2,12 +2,13 @@
 
 import contextlib
 import shlex
+import shutil
 import sys
 from pathlib import Path
 
 import psutil
 import pytest
-from helpers import TINY, cli, outcomes, rows_written, start, train_here, wait_for
+from helpers import ROOT, TINY, cli, outcomes, rows_written, start, train_here, wait_for
 from slurm_cluster import (
     jobs_of,
     logged_in,
@@ -25,7 +26,7 @@ from rl_sweeps.runs.folder import find_runs
 ON_SLURM = "run -m hydra/launcher=slurm sweep=s report=false"
 SWEEP = Path("outputs/s")
 QUICK = "algo=monte_carlo episodes=50 eval.episodes=0"
-ENDLESS = "algo=monte_carlo env=gym env.id=node_envs:Idle-v0 episodes=1e5 log.rows=1e5"
+ENDLESS = "algo=monte_carlo env=gym env.id=node_envs:Idle-v0 episodes=1e6 log.rows=1e5"
 pytestmark = pytest.mark.slurm
 
 
@@ -121,6 +122,57 @@ def test_requests_reach_slurm(rl, fields, expected):
 def test_requests_that_cannot_work_are_refused(rl, fields, said):
     assert said in rl(f"{ON_SLURM} device=cuda", 2, **fields)
     assert not slurm("squeue", "--all", "--noheader")
+
+
+LAB_FILE = """
+{head}
+submitit_folder: ${{hydra.sweep.dir}}/.submitit/%j
+name: ${{hydra.job.name}}-${{oc.env:LAB}}
+timeout_min: 90
+cpus_per_task: null
+gpus_per_node: null
+tasks_per_node: 1
+nodes: 1
+mem_gb: null
+mem_per_cpu: 3G
+stderr_to_stdout: false
+partition: closed
+qos: null
+comment: "it's #1"
+gres: gpu:toy:1
+signal_delay_s: 120
+max_num_timeout: 0
+array_parallelism: 256
+additional_parameters: {{nice: 5}}
+setup: {setup}
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "head", "setup"),
+    [
+        ("lab", "defaults: [submitit_slurm]", "['export A=${HOME}/a', '#SBATCH --no-kill']"),
+        (
+            "slurm",
+            "_target_: hydra_plugins.hydra_submitit_launcher.submitit_launcher.SlurmLauncher",
+            "null",
+        ),
+    ],
+)
+def test_a_file_for_the_submitit_plugin_works(rl, monkeypatch, name, head, setup):
+    monkeypatch.setenv("LAB", "ours")
+    Path("conf/hydra/launcher").mkdir(parents=True)
+    Path(f"conf/hydra/launcher/{name}.yaml").write_text(LAB_FILE.format(head=head, setup=setup))
+    rl(f"run -m -cd conf hydra/launcher={name} sweep=s {QUICK}", detach=True)
+    (job,) = jobs_of(SWEEP)
+    found = shown(job)
+    assert [
+        found[key] for key in ("JobName", "TimeLimit", "MinMemoryCPU", "TresPerNode", "Nice")
+    ] == [*("s-ours", "01:30:00", "3G", "gres:gpu:toy:1", "5")]
+    assert slurm("squeue", "--all", "--noheader", "--format=%k") == "it's #1\n"
+    link = SWEEP / f".submitit/{job}/{job}_0_log.err"
+    assert str(link.readlink()) == found["StdErr"]
+    assert ("${HOME}/a" in (SWEEP / f"slurm/{job}_submission.sh").read_text()) == (name == "lab")
 
 
 def test_without_slurm_the_launch_says_so(tmp_path, monkeypatch, capsys):
@@ -233,6 +285,30 @@ def test_a_job_runs_once_from_inside_an_allocation_and_outlasts_a_silent_control
 
 
 @pytest.mark.slow
+def test_a_queued_job_runs_the_source_as_it_was_at_launch(interpose, tmp_path):
+    for name in ("rl_sweeps", "conf"):
+        shutil.copytree(ROOT / name, name, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copy(ROOT / "tests/support/node_envs.py", "mine.py")
+    words = f"{ON_SLURM} {QUICK} env=gym env.id=mine:NoGpus-v0 hydra.launcher.detach=true"
+    done = cli(f"{words} hydra.launcher.additional_parameters.hold=true", tmp_path, PYTHONPATH=".")
+    assert done.returncode == 0, done.stdout + done.stderr
+    for path in ("mine.py", "rl_sweeps/runs/loop.py", "rl_sweeps/sweeps/job.py"):
+        Path(path).write_text("raise SystemExit('half edited')")
+    slurm("scontrol", "release", *jobs_of(SWEEP))
+    wait_until_idle()
+    assert [state_of(folder) for folder in find_runs(SWEEP)] == ["finished"]
+
+
+@pytest.mark.slow
+def test_the_users_own_parts_share_a_job_and_reach_the_report(rl):
+    parts = "env=corridor network=normed algo=absolute_dqn exploration=count_bonus,noisy"
+    words = f"{ON_SLURM} hydra.searchpath=[pkg://my_lab.conf] {parts} {TINY} report=true"
+    rl(words, runs_per_gpu=2)
+    assert len(jobs_of(SWEEP)) == 1
+    assert "absolute_dqn+normed+count_bonus" in (SWEEP / "report/index.html").read_text()
+
+
+@pytest.mark.slow
 def test_a_preempted_job_returns_and_a_cancelled_one_does_not(rl):
     rl(f"{ON_SLURM} {ENDLESS}", detach=True)
     job = make_progress()
@@ -247,12 +323,19 @@ def test_a_preempted_job_returns_and_a_cancelled_one_does_not(rl):
 
 @pytest.mark.slow
 def test_a_job_returns_after_each_time_limit_until_it_may_not(rl):
-    """SLURM looks at its clocks twice a minute, and here finds the warning due each time."""
+    """SLURM looks at its clocks twice a minute, and here finds the warning due each time.
+
+    The first time, the limit itself has passed too, as when saving takes too long.
+    """
     rl(f"{ON_SLURM} {ENDLESS}", detach=True, timeout_min=3, signal_delay_s=179, max_num_timeout=2)
-    (job,) = jobs_of(SWEEP)
+    job = make_progress()
+    slurm("scontrol", "update", f"JobId={job}", "EndTime=now+2")
+    wait_for(lambda: resumptions() == 2 or shown(job)["JobState"] == "TIMEOUT", pause=0.5)
+    slurm("scancel", "--signal=USR2", job)
     wait_until_idle()
-    assert shown(job)["Restarts"] == "2" and resumptions() >= 1
-    assert "timed-out too many times" in (SWEEP / f"slurm/{job}_0_log.out").read_text()
+    log = (SWEEP / f"slurm/{job}_0_log.out").read_text()
+    assert shown(job)["Restarts"] == "2" and resumptions() == 2 and "DUE TO TIME LIMIT" in log
+    assert "timed-out too many times" in log
 
 
 @pytest.mark.slow
