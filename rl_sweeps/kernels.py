@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 import numba
 import platformdirs
 from filelock import FileLock
+from numba.core.caching import UserProvidedCacheLocator
 
 from rl_sweeps.sources import digest, kernel_sources
 
@@ -38,13 +39,26 @@ def _cache_folder() -> str:
     return tempfile.mkdtemp()
 
 
+class ByDigest(UserProvidedCacheLocator):
+    """Every copy of this source shares one cache, such as the copies that SLURM jobs import."""
+
+    def get_cache_path(self) -> str:
+        return str(Path(_cache_folder(), Path(self._py_file).parent.name))
+
+    def get_source_stamp(self) -> int:
+        return 0  # The folder's name already follows the source.
+
+
 def kernel(function: Function, **options: Any) -> Function:
-    folder, theirs = _cache_folder(), numba_settings.CACHE_DIR
-    numba_settings.CACHE_DIR = folder
+    folder, theirs = (
+        _cache_folder(),
+        (numba_settings.CACHE_DIR, numba_settings.CACHE_LOCATOR_CLASSES),
+    )
+    numba_settings.CACHE_DIR, numba_settings.CACHE_LOCATOR_CLASSES = folder, f"{__name__}.ByDigest"
     try:
         compiled: Any = numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
     finally:
-        numba_settings.CACHE_DIR = theirs
+        numba_settings.CACHE_DIR, numba_settings.CACHE_LOCATOR_CLASSES = theirs
     save = compiled._cache.save_overload
 
     def save_in_turn(*arguments: Any) -> None:

@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
 from rl_sweeps.state import Stateful
 
+POLICY_PICTURE = "policy.png"  # what `save_pictures` draws
 Row = dict[str, Any]
 
 
@@ -40,6 +41,7 @@ class Trainer(Stateful, ABC):
     A run's results depend neither on its companions nor on how `advance` is chunked.
     """
 
+    STORED_AS: ClassVar[dict[str, str | None]] = {"budget": None}  # so that it can be raised
     budget: int  # agent steps or episodes
     progress: int  # how much of the budget is spent
 

@@ -34,11 +34,8 @@ def assert_answers_as_released(folder, case, stage):
         if config.algo.FAMILY == "tabular":
             values = load_file(folder / "policy.safetensors")["action_values"][observation]
         else:
-            outputs = policy._actor.peek(np.asarray(observation)[None, None], policy._is_first)
-            is_q = config.algo.FAMILY == "deep_q"
-            values = (config.algo.build_loss().values(outputs) if is_q else outputs[..., :-1, 0])[
-                0, 0
-            ]
+            peek = policy._actor.peeker(policy._agent.scores, (config.spec.actions,))
+            values = peek(np.asarray(observation)[None, None], policy._is_first)[0, 0]
         np.testing.assert_allclose(values, released[f"{stage}_values"][step], **CLOSE)
         assert policy(observation) == released[f"{stage}_actions"][step]
 

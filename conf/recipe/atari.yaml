@@ -40,3 +40,20 @@ policy_gradient:
 reinforce:
   algo:
     episodes_per_update: 4
+
+# As in Gallici et al. (2025), but with Adam.
+parallel_q:
+  steps: 10_000_000
+  num_envs: 128
+  algo:
+    lr: 2.5e-4
+    max_grad_norm: 10
+    rollout_steps: 32
+    minibatches: 32
+    epochs: 2
+    q_lambda: 0.65
+  exploration:
+    end: 0.001
+    decay_fraction: 0.1
+    start_temperature: 0.1
+    end_temperature: 0.002

@@ -40,3 +40,23 @@ tabular:
   eval:
     episodes: 1000
     periodic_episodes: 100
+
+qr_dqn:
+  algo:
+    quantiles: 16
+iqn:
+  algo:
+    quantiles: 8
+parallel_q:
+  steps: 400_000
+  num_envs: 16
+  algo:
+    lr: 1.0e-3
+    final_lr_fraction: 0.0
+    max_grad_norm: 10
+    rollout_steps: 32
+    minibatches: 4
+    epochs: 4
+    q_lambda: 0.9
+  exploration:
+    decay_fraction: 0.2

@@ -6,39 +6,48 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rl_sweeps.compute.capture import captured
+from rl_sweeps.compute.capture import Captured
 from rl_sweeps.compute.device import Hardware, upload
 from rl_sweeps.compute.streams import Streams
-from rl_sweeps.config.run import RunConfig
+from rl_sweeps.errors import UserError
+from rl_sweeps.networks.blueprint import Blueprint
 from rl_sweeps.networks.network import Network
 from rl_sweeps.state import Stateful
 
-Chooser = Callable[[Tensor], Tensor]  # from outputs [run, env, action, atom] to actions
+# From outputs [run, env, action, atom] and the legal actions, to something for each env.
+Reading = Callable[[Tensor, Tensor | None], Tensor]
 
 
 class Actor(Stateful):
     def __init__(
         self,
-        config: RunConfig,
+        blueprint: Blueprint,
         network: Network,
-        choose: Chooser,
+        choose: Reading,
         envs: int,
         hardware: Hardware,
         streams: Streams,
     ) -> None:
-        spec, device = config.spec, hardware.device
-        shape = (len(streams.generators), envs)
-        self._network, self._choose = network, choose
+        frame, device, shape = blueprint.spec.frame, hardware.device, (len(streams.seeds), envs)
+        self._network, self._choose, self._hardware, self._streams = (
+            network,
+            choose,
+            hardware,
+            streams,
+        )
         self._frames = torch.zeros(
-            *shape, *spec.shape, dtype=getattr(torch, spec.dtype), device=device
+            *shape, *frame.shape, dtype=getattr(torch, frame.dtype), device=device
         )
         self._continues = torch.zeros(shape, dtype=torch.bool, device=device)
         self._actions = torch.zeros(shape, dtype=torch.int64, device=device)
-        self._outputs = torch.zeros(*shape, *network.head.shape, device=device)
-        self._act = captured(self._advance, hardware, streams)
-        self._peek = captured(lambda: self._outputs.copy_(self._look()[2]), hardware, streams)
-        self.stacks = self._frames.new_zeros(*shape, config.layers.stack(spec), *spec.shape)
-        self.memory = torch.zeros(*shape, network.core.memory_width, device=device)
+        self._act = Captured(self._advance, hardware, streams)
+        self._kept: list[tuple[Reading, Tensor]] = []
+        self.stacks = self._frames.new_zeros(*shape, blueprint.stack, *frame.shape)
+        self.memory = torch.zeros(*shape, getattr(network.core, "memory_width", 0), device=device)
+
+    @property
+    def refusal(self) -> str | None:
+        return self._act.refusal
 
     def __call__(self, observations: np.ndarray, is_first: np.ndarray) -> np.ndarray:
         self.show(observations, is_first)
@@ -55,24 +64,52 @@ class Actor(Stateful):
         self._act()
         return self._actions.cpu().numpy()
 
-    def peek(self, observations: np.ndarray, is_first: np.ndarray) -> Tensor:
-        """The network's outputs if these came next, without remembering them."""
-        self.show(observations, is_first)
-        self._peek()
-        return self._outputs
+    def keep(self, reading: Reading, shape: tuple[int, ...] = ()) -> Tensor:
+        """A tensor [run, env, *shape] that each `act` fills with this reading of its outputs."""
+        self._kept.append((reading, self.memory.new_zeros(*self._actions.shape, *shape)))
+        return self._kept[-1][1]
 
-    @torch.no_grad()
-    def _look(self) -> tuple[Tensor, Tensor, Tensor]:
+    def peeker(
+        self, reading: Reading, shape: tuple[int, ...] = ()
+    ) -> Callable[[np.ndarray, np.ndarray], Tensor]:
+        """A function that gives the reading if these frames came next, without remembering them."""
+        result = self.memory.new_zeros(*self._actions.shape, *shape)
+
+        @torch.no_grad()
+        def read() -> None:
+            result.copy_(reading(*self._look()[2:]))
+
+        captured = Captured(read, self._hardware, self._streams)
+
+        def peek(observations: np.ndarray, is_first: np.ndarray) -> Tensor:
+            self.show(observations, is_first)
+            captured()
+            return result
+
+        return peek
+
+    def _look(self) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
         stacks = self._frames[:, :, None]
         if self.stacks.shape[2] > 1:
             continues = self._continues.view(*self._continues.shape, *[1] * (stacks.ndim - 2))
             stacks = torch.cat([self.stacks[:, :, 1:], stacks], dim=2)
             stacks[:, :, :-1].mul_(continues.to(stacks.dtype))
-        outputs, memory = self._network(stacks[:, None], self.memory, self._continues[:, None])
-        return stacks, memory, outputs[:, 0]
+        outputs, memory, legal = self._network(
+            stacks[:, None], self.memory, self._continues[:, None]
+        )
+        return stacks, memory, outputs[:, 0], None if legal is None else legal[:, 0]
 
+    @torch.no_grad()
     def _advance(self) -> None:
-        stacks, memory, outputs = self._look()
+        stacks, memory, outputs, legal = self._look()
         self.stacks.copy_(stacks)
         self.memory.copy_(memory)
-        self._actions.copy_(self._choose(outputs))
+        actions = self._choose(outputs, legal)
+        if actions.shape != self._actions.shape or actions.is_floating_point():
+            raise UserError(
+                "An exploration rule has to return whole numbers [run, env], which here is "
+                f"{list(self._actions.shape)}. It returned {actions.dtype} {list(actions.shape)}."
+            )
+        self._actions.copy_(actions)
+        for reading, kept in self._kept:
+            kept.copy_(reading(outputs, legal))

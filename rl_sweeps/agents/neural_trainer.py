@@ -1,64 +1,103 @@
-"""What every neural learner shares: envs, a brain, an optimiser, scores and evaluation."""
+"""What every neural learner shares: envs, an agent, an optimiser, scores and evaluation."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from rl_sweeps.compute.device import Hardware, use_threads
-from rl_sweeps.compute.optimizers import build_optimizer
-from rl_sweeps.compute.streams import GlobalStream
-from rl_sweeps.config.algos import NeuralOption
-from rl_sweeps.config.run import RunConfig
-from rl_sweeps.envs.base import Step
+from rl_sweeps.agents.agent import Agent
+from rl_sweeps.agents.averages import Averages
+from rl_sweeps.compute.capture import Captured
+from rl_sweeps.compute.device import Hardware
+from rl_sweeps.compute.layers import compile_kernels
+from rl_sweeps.compute.loose import LooseState
+from rl_sweeps.compute.optimizers import Optimizer
+from rl_sweeps.compute.separate import EachRun, one_run
+from rl_sweeps.compute.streams import GlobalGenerators
+from rl_sweeps.compute.weights import Weights
+from rl_sweeps.envs.base import EnvSpec, Step, VectorEnv
 from rl_sweeps.envs.episodes import Episodes, Scoreboard, play_episodes
+from rl_sweeps.errors import Unpackable
 from rl_sweeps.seeding import derive_seeds
-from rl_sweeps.state import Stateful
 from rl_sweeps.trainer import Row, Trainer
 
 MAX_EVAL_ENVS = 32
 
 
-class Averages(Stateful):
-    """Running means on the learner's device, which the host reads only when a row is due."""
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """What every neural learner is handed."""
 
-    def __init__(self, names: Sequence[str], runs: int, device: torch.device) -> None:
-        self._names = names
-        self.totals = torch.zeros(runs, len(names), device=device)
-        self.taken_at = 0
-
-    def add(self, values: Tensor) -> None:
-        self.totals.add_(values)
-
-    def take(self, updates: int) -> list[Row]:
-        count, self.taken_at = updates - self.taken_at, updates
-        totals = self.totals.tolist()
-        self.totals.zero_()
-        return [
-            {name: total / count for name, total in zip(self._names, row, strict=True) if count}
-            for row in totals
-        ]
+    seeds: Sequence[int]
+    spec: EnvSpec
+    hardware: Hardware
+    budget: int
+    horizon: int  # the agent steps that schedules are spread over
+    num_envs: int
+    eval_epsilon: float
+    make_envs: Callable[[np.ndarray], VectorEnv]  # from seeds [run, env]
+    make_agent: Callable[[str], Agent]  # from the purpose of its random streams
+    make_optimizer: Callable[[Weights], Optimizer]
+    users_classes: Sequence[type] = ()
 
 
 class NeuralTrainer(Trainer):
-    METRICS: tuple[str, ...]
+    """A subclass builds its own parts, and then calls `_ready`."""
 
-    def __init__(self, config: RunConfig, seeds: Sequence[int], threads: int) -> None:
-        assert isinstance(config.algo, NeuralOption)
-        self._config, self._algo, self._seeds, self._threads = config, config.algo, seeds, threads
-        self._hardware = hardware = Hardware.of(config)
-        # Small matrices gain nothing from threads, and one thread rounds the same everywhere.
-        use_threads(threads if config.spec.observation == "image" else 1)
-        self.budget, self.progress, self.updates = config.budget, 0, 0
-        self.global_stream = GlobalStream(seeds, hardware.device)
-        self.envs = config.env.build(derive_seeds(seeds, "envs", config.num_envs), threads=threads)
-        self.is_first = np.ones((len(seeds), config.num_envs), bool)
-        self.scoreboard = Scoreboard(len(seeds), config.num_envs)
-        self.brain = config.algo.build_brain(config, seeds, "training", hardware)
-        self.actor = self.brain.actor(config.num_envs, training=True)
-        self.optimizer = build_optimizer(self.brain.weights, config.algo)
-        self.averages = Averages(self.METRICS, len(seeds), hardware.device)
+    METRICS: tuple[str, ...]
+    STORED_AS: ClassVar[dict[str, str | None]] = {"agent": "brain", "generators": "global_stream"}
+
+    def __init__(self, setup: Setup) -> None:
+        seeds, device = setup.seeds, setup.hardware.device
+        self._setup, self._hardware = setup, setup.hardware
+        self.budget, self.progress, self.updates = setup.budget, 0, 0
+        self.loose = LooseState(setup.users_classes, device)
+        self.generators = GlobalGenerators(seeds, "training", device)
+        self.agent = setup.make_agent("training")
+        self.actor = self.agent.actor(setup.num_envs)
+        self.optimizer = setup.make_optimizer(self.agent.weights)
+        self.averages = Averages(self.METRICS, len(seeds), device)
+        self.is_first = np.ones((len(seeds), setup.num_envs), bool)
+        self.scoreboard = Scoreboard(len(seeds), setup.num_envs)
+        self.envs = setup.make_envs(derive_seeds(seeds, "envs", setup.num_envs))
+
+    def _ready(self, **networks: Weights) -> None:
+        held = vars(self) | vars(self.agent)
+        parts = {name: part for name, part in held.items() if isinstance(part, EachRun)}
+        networks["online"] = self.agent.weights
+        self.loose.follow(
+            [
+                {name: part.only(run) for name, part in parts.items()}
+                | {name: one_run(weights.network, run) for name, weights in networks.items()}
+                for run in range(len(self._setup.seeds))
+            ]
+        )
+        if self._hardware.device.type == "cpu":
+            with self._hardware.in_use():
+                compile_kernels(self._hardware.threads, self._setup.spec.flat_colours)
+
+    def _captured(self, function: Callable[[], Any]) -> Captured:
+        return Captured(function, self._hardware, self.agent.streams)
+
+    def advance(self, until: int) -> None:
+        with self._hardware.in_use(), self.generators.in_use():
+            self._advance(until)
+        self._check_apart(self.generators)
+
+    @abstractmethod
+    def _advance(self, until: int) -> None: ...
+
+    def _check_apart(self, generators: GlobalGenerators) -> None:
+        """Before anything is logged or saved, so that a mixed result never gets out."""
+        if len(self._setup.seeds) == 1:
+            return
+        if generators.were_drawn_from():
+            raise Unpackable("a part draws from the global generator of torch, numpy or `random`")
+        if changed := self.loose.shared_change():
+            raise Unpackable(f"a part changes {changed}, which they would share")
 
     def _step_envs(self, actions: np.ndarray) -> Step:
         step = self.envs.step(actions)
@@ -67,42 +106,64 @@ class NeuralTrainer(Trainer):
         return step
 
     def env_steps(self) -> list[int]:
-        return [self.progress] * len(self._seeds)
+        return [self.progress] * len(self._setup.seeds)
 
     def take_metrics(self) -> list[Row]:
         return [
-            {"updates": self.updates} | self.scoreboard.take_metrics(run) | averages
+            {"updates": self.updates}
+            | self.scoreboard.take_metrics(run)
+            | self.envs.take_metrics(run)
+            | averages
             for run, averages in enumerate(self.averages.take(self.updates))
         ]
 
     def evaluate(self, episodes: int, purpose: str, check_in: Callable[[], None]) -> Episodes:
-        config, count = self._config, min(episodes, MAX_EVAL_ENVS)
-        envs = config.env.build(derive_seeds(self._seeds, purpose, count), threads=self._threads)
-        on_gpu = self._hardware.device.type == "cuda"
-        try:
-            with torch.random.fork_rng(devices=[torch.cuda.current_device()] if on_gpu else []):
-                brain = self._algo.build_brain(config, self._seeds, purpose, self._hardware)
-                brain.weights.copy_from(self.brain.weights)
-                return play_episodes(envs, brain.actor(count, training=False), episodes, check_in)
-        finally:
-            envs.close()
+        setup, count = self._setup, min(episodes, MAX_EVAL_ENVS)
+        generators = GlobalGenerators(setup.seeds, purpose, self._hardware.device)
+        agent = setup.make_agent(purpose)
+        agent.weights.copy_from(self.agent.weights)
+        actor = agent.actor(count, setup.eval_epsilon)
+        with (
+            closing(setup.make_envs(derive_seeds(setup.seeds, purpose, count))) as envs,
+            self._hardware.in_use(),
+            generators.in_use(),
+        ):
+            played = play_episodes(envs, actor, episodes, check_in, training_steps=setup.budget)
+        self._check_apart(generators)
+        return played
 
     def summary(self, run: int) -> Row:
         summary = {"updates": self.updates, "train_return": self.scoreboard.recent_return(run)}
         return summary | {"hardware": self._hardware.summary()}
 
+    def notes(self) -> list[str]:
+        refusals = {"Acting": self.actor.refusal} | {
+            name.strip("_").capitalize(): each.refusal
+            for name, each in vars(self).items()
+            if isinstance(each, Captured)
+        }
+        return [
+            f"{what} was not recorded, and so ran more slowly, because {why}."
+            for what, why in refusals.items()
+            if why
+        ]
+
     def policy_arrays(self, run: int) -> dict[str, np.ndarray]:
-        return self.brain.weights.arrays(run)
+        return self.agent.weights.arrays(run)
+
+    def start_from(self, arrays: dict[str, np.ndarray]) -> list[str]:
+        misfits = [self.agent.weights.load(arrays, run) for run in range(len(self._setup.seeds))]
+        return misfits[0]
 
     def diverged(self) -> list[int]:
         lost = self.averages.totals.sum(1).isfinite().logical_not().nonzero().flatten().tolist()
-        return sorted({*lost, *self.brain.weights.diverged()})
+        return sorted({*lost, *self.agent.weights.diverged()})
 
     def resumed(self) -> bool:
         restarted = self.envs.restarted()
         self.is_first |= restarted
         self.scoreboard.playing[restarted] = 0
-        return not restarted.any()
+        return self.envs.exact() and self.loose.was_restored()
 
     def close(self) -> None:
         self.envs.close()

@@ -4,22 +4,22 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from safetensors.torch import load_file
+from safetensors.numpy import load_file
 
-from rl_sweeps.compute.device import Hardware
-from rl_sweeps.config.algos import NeuralOption
-from rl_sweeps.config.run import RunConfig
+from rl_sweeps.agents.agent import Agent
+from rl_sweeps.errors import UserError
 
 
 class NeuralPolicy:
-    def __init__(self, config: RunConfig, path: Path) -> None:
-        assert isinstance(config.algo, NeuralOption)
-        hardware = Hardware.of(config.model_copy(update={"device": "cpu", "precision": "fp32"}))
-        with torch.random.fork_rng(devices=[]):
-            brain = config.algo.build_brain(config, [config.seed], "policy", hardware)
-        brain.weights.network.load_state_dict(load_file(path))
-        self._actor = brain.actor(1, training=False)
+    def __init__(self, agent: Agent, path: Path, epsilon: float) -> None:
+        # Format 1 stored no input scale, and its config gives the same one again.
+        misfits = [n for n in agent.weights.load(load_file(path), 0) if not n.startswith("inputs.")]
+        if misfits:
+            raise UserError(
+                f"{path} does not fit this code at {', '.join(misfits)}. "
+                "Restore the code that trained it."
+            )
+        self._agent, self._actor = agent, agent.actor(1, epsilon)
         self._is_first = np.ones((1, 1), bool)
 
     def reset(self) -> None:

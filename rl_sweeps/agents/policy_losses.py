@@ -1,11 +1,19 @@
 """Returns, advantages and the policy-gradient loss. Tensors are [run, time, env]."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from rl_sweeps.config.policy_algos import PolicyGradientOption
 from rl_sweeps.kernels import kernel
+
+METRICS = ("loss", "value_loss", "entropy", "grad_norm")
+
+
+class LossWeights(NamedTuple):
+    value: float
+    entropy: float
 
 
 @kernel
@@ -29,20 +37,20 @@ def generalised_advantages(
 
 
 def policy_gradient_terms(
-    outputs: Tensor,
+    logits: Tensor,
+    values: Tensor,
     actions: Tensor,
     advantages: Tensor,
     returns: Tensor,
-    algo: PolicyGradientOption,
+    weights: LossWeights,
 ) -> Tensor:
     """For each step: the whole loss, the critic's squared error and the policy's entropy.
 
     loss = -log pi(a|s) * A + value_weight * (G - V)^2 - entropy_weight * H (Mnih et al. 2016).
     """
-    logits, values = outputs[..., :-1, 0], outputs[..., -1, 0]
     log_policy = logits.log_softmax(-1)
     entropy = -(logits.softmax(-1) * log_policy).sum(-1)
     surprise = -log_policy.gather(-1, actions[..., None]).squeeze(-1)
     errors = (returns - values).square()
-    loss = surprise * advantages + algo.value_weight * errors - algo.entropy_weight * entropy
+    loss = surprise * advantages + weights.value * errors - weights.entropy * entropy
     return torch.stack([loss, errors.detach(), entropy.detach()], dim=1)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from rl_sweeps.errors import UserError
 from rl_sweeps.state import Stateful
 
 
@@ -29,18 +30,28 @@ def project(masses: Tensor, positions: Tensor, v_min: float, v_max: float) -> Te
 
 class QLoss(Stateful, ABC):
     atoms = 1  # outputs for each action
+    is_sampled = False  # whether each pass of the head draws other atoms
 
     def values(self, outputs: Tensor) -> Tensor:
         """The expected return that the atoms [..., atom] stand for."""
         return outputs.squeeze(-1)
 
+    def mix(self, outputs: Tensor, policy: Tensor) -> Tensor:
+        """The atoms [..., atom] of drawing an action from `policy` [..., action]."""
+        if self.atoms > 1:
+            raise UserError(
+                f"This bootstrap averages over actions, so {type(self).__name__} has to define "
+                "mix(outputs, policy). Or choose bootstrap=max."
+            )
+        return (outputs * policy[..., None]).sum(-2)
+
     @abstractmethod
     def __call__(
-        self, taken: Tensor, following: Tensor, returns: Tensor, discounts: Tensor
+        self, q: Tensor, q_next: Tensor, returns: Tensor, discounts: Tensor
     ) -> tuple[Tensor, Tensor]:
         """Each step's loss and the size of its error, which is its priority.
 
-        `taken` holds the atoms of the action taken, and `following` those to bootstrap from.
+        `q` holds the atoms of the action taken, and `q_next` those to bootstrap from.
         """
 
 
@@ -51,9 +62,9 @@ class TDLoss(QLoss):
         self._huber = penalty == "huber"
 
     def __call__(
-        self, taken: Tensor, following: Tensor, returns: Tensor, discounts: Tensor
+        self, q: Tensor, q_next: Tensor, returns: Tensor, discounts: Tensor
     ) -> tuple[Tensor, Tensor]:
-        values, targets = self.values(taken), returns + discounts * self.values(following)
+        values, targets = self.values(q), returns + discounts * self.values(q_next)
         penalty = functional.huber_loss if self._huber else functional.mse_loss
         return penalty(values, targets, reduction="none"), (targets - values.detach()).abs_()
 
@@ -64,17 +75,21 @@ class CategoricalLoss(QLoss):
     def __init__(self, atoms: int, v_min: float, v_max: float) -> None:
         self.atoms, self._range = atoms, (v_min, v_max)
 
-    def _support(self, like: Tensor) -> Tensor:
+    def support(self, like: Tensor) -> Tensor:
+        """The return that each atom stands for, on the device of `like`."""
         return torch.linspace(*self._range, self.atoms, device=like.device)
 
     def values(self, outputs: Tensor) -> Tensor:
-        return (outputs.softmax(-1) * self._support(outputs)).sum(-1)
+        return (outputs.softmax(-1) * self.support(outputs)).sum(-1)
+
+    def mix(self, outputs: Tensor, policy: Tensor) -> Tensor:
+        return (outputs.softmax(-1) * policy[..., None]).sum(-2).log_()
 
     def __call__(
-        self, taken: Tensor, following: Tensor, returns: Tensor, discounts: Tensor
+        self, q: Tensor, q_next: Tensor, returns: Tensor, discounts: Tensor
     ) -> tuple[Tensor, Tensor]:
-        positions = returns[..., None] + discounts[..., None] * self._support(taken)
-        target = project(following.softmax(-1), positions, *self._range)
-        losses = -(target * taken.log_softmax(-1)).sum(-1)
+        positions = returns[..., None] + discounts[..., None] * self.support(q)
+        target = project(q_next.softmax(-1), positions, *self._range)
+        losses = -(target * q.log_softmax(-1)).sum(-1)
         entropy = -(target * target.clamp_min(1e-30).log_()).sum(-1)
         return losses, (losses.detach() - entropy).clamp_min_(0)

@@ -1,124 +1,223 @@
-"""Deep Q-learning: one learner for every variant. Its parts are chosen by the config."""
+"""Deep Q-learning: one learner for every variant, which never asks what its parts are."""
 
+import itertools
 import math
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass
 
+import numpy as np
 import torch
 
-from rl_sweeps.agents.brain import QBrain
-from rl_sweeps.agents.neural_trainer import NeuralTrainer
-from rl_sweeps.agents.q_losses import of_action
-from rl_sweeps.compute.capture import Procedure, captured
-from rl_sweeps.config.algos import QOption
-from rl_sweeps.config.buffers import ReplayOption
-from rl_sweeps.config.run import RunConfig
+from rl_sweeps.agents.agent import QAgent
+from rl_sweeps.agents.hooks import Training
+from rl_sweeps.agents.neural_trainer import NeuralTrainer, Setup
+from rl_sweeps.agents.seams import Bootstrap, Hook, Metric, Penalty, TargetUpdate
+from rl_sweeps.agents.update import Learner, Update
+from rl_sweeps.compute.separate import for_pack, one_run, only
+from rl_sweeps.compute.streams import GlobalGenerators, Streams
+from rl_sweeps.errors import UserError
 from rl_sweeps.exploration.warm_up import HeldActions
+from rl_sweeps.networks.network import Network
 from rl_sweeps.replay.ledger import Rules
-from rl_sweeps.replay.readers import build_reader
-from rl_sweeps.replay.samplers import Sampler, SamplerContext
+from rl_sweeps.replay.readers import Reader
+from rl_sweeps.replay.samplers import Sampler, SamplerContext, UniformSampler
 from rl_sweeps.replay.store import Store
 from rl_sweeps.trainer import Row
 
 
+@dataclass(frozen=True, kw_only=True)
+class QParts:
+    double: bool
+    learning_starts: int
+    steps_per_update: int
+    target_sync_steps: int
+    warm_up_hold_steps: int
+    replay_slots: int
+    replay_rules: Rules
+    reader: Reader
+    make_sampler: Callable[[SamplerContext], Sampler]
+    bootstrap: Bootstrap
+    target_update: TargetUpdate
+    penalty: Penalty | None = None
+    hook: Hook | None = None
+    metric: Metric | None = None
+
+
 class QTrainer(NeuralTrainer):
     METRICS = ("loss", "td_error", "q_value", "grad_norm")
-    brain: QBrain
-    _algo: QOption
+    agent: QAgent
 
-    def __init__(self, config: RunConfig, seeds: Sequence[int], threads: int) -> None:
-        super().__init__(config, seeds, threads)
-        assert isinstance(config.buffer, ReplayOption)
-        algo, streams, device = self._algo, self.brain.streams, self._hardware.device
-        history = config.layers.history(config.spec)
-        rules = Rules(
-            config.buffer.n_step, algo.gamma, history, 1.0 if algo.clip_rewards else math.inf
+    def __init__(self, setup: Setup, parts: QParts) -> None:
+        super().__init__(setup)
+        agent, device = self.agent, setup.hardware.device
+        self._parts = parts
+        self.bootstrap, self.target_update = parts.bootstrap, parts.target_update
+        self.penalty, self.hook, self.metric = parts.penalty, parts.hook, parts.metric
+        self.store = Store(self.envs.observations, parts.replay_slots, parts.replay_rules, device)
+        self._sampling = SamplerContext(
+            self.store, agent.streams, parts.reader.items, setup.horizon
         )
-        self.store = Store(config.spec, self.envs.observations, config.replay_slots, rules, device)
-        self._reader = build_reader(config, self.store, algo.batch_size, device)
-        context = SamplerContext(self.store, streams, self._reader.items, self.budget)
-        self.sampler = config.buffer.build_sampler(context)
-
+        self.sampler = for_pack(parts.make_sampler, self._sampling)
         self.warm_up = HeldActions(
-            seeds, config.num_envs, config.spec.actions, algo.warm_up_hold_steps
+            setup.seeds, setup.num_envs, setup.spec.actions, parts.warm_up_hold_steps
         )
-        self._warm_up_steps = algo.learning_starts if algo.warm_up_hold_steps else 0
+        self.target = agent.new_weights()
+        self.target.copy_from(agent.weights)
+        self.syncs = self.hook_calls = 0
+        self._hook_steps = _period(self.hook) if self.hook else math.inf
+        assert isinstance(self.target.network, Network)
+        self._learner = Learner(
+            online=agent.network,
+            target=self.target.network,
+            loss=agent.loss,
+            double=parts.double,
+            step=torch.zeros((), dtype=torch.int64, device=device),
+            streams=agent.streams,
+            gradients=self.optimizer.gradients,
+        )
+        self._learning = self._captured(self._learn)
+        self._storing = self._captured(self.sampler.admit)
+        self._ready(target=self.target)
 
-        self.target = self.brain.new_weights()
-        self.target.copy_from(self.brain.weights)
-        self.syncs = 0
-        self._selector = (self.brain.weights if algo.double else self.target).network
+    def _learn(self) -> None:
+        """One update, from sampling to priorities."""
+        online, loss = self.agent.weights, self.agent.loss
+        slots, importance = self.sampler.sample()
+        batch = self._parts.reader.read(self.store, slots)
+        update = Update(batch, self._learner)
+        with torch.no_grad():
+            returns, q_next = self.bootstrap(update)
+        q = update.online(update.obs).of(update.actions)
+        update.check_bootstrap(returns, q_next, q)
+        losses, errors = loss(q, q_next, returns, update.discounts)
+        update.note_losses(losses, errors)
+        extras = {"penalty": update.for_each_step(self.penalty(update))} if self.penalty else {}
+        objective = losses + extras["penalty"] if extras else losses
+        gradients = online.differentiate(objective, update.weights * importance[:, None])
+        with torch.no_grad():
+            norm = self.optimizer.receive(gradients)
+            extras |= self.metric(update) if self.metric else {}
+            self.optimizer.descend()
+            self.sampler.reprioritize(slots, batch.priorities(errors))
+            means = (torch.stack([losses, errors, loss.values(q)]) * update.weights).sum((2, 3))
+            self.averages.add(torch.cat([means.T, norm], dim=1))
+            self.averages.add_extras({name: update.mean(each) for name, each in extras.items()})
 
-        # Frames kept on the host have to be fetched in the middle of an update.
-        hardware = replace(self._hardware, capture=self._hardware.capture and self.store.on_learner)
-        self._update = captured(self._learn, hardware, streams)
-        self._admit: Procedure = self.sampler.admit
-        if type(self.sampler).admit is not Sampler.admit:  # CUDA warns of an empty graph.
-            self._admit = captured(self._admit, hardware, streams)
-
-    def advance(self, until: int) -> None:
+    def _advance(self, until: int) -> None:
         # On a CPU the emulators would only take the learner's cores.
-        overlap = self._hardware.device.type != "cpu"
+        overlap, spec = self._hardware.device.type != "cpu", self._setup.spec
+        warm_up_steps = self._parts.learning_starts if self._parts.warm_up_hold_steps else 0
         self.actor.show(self.envs.observations, self.is_first)
         while self.progress < until:
-            self.brain.explorer.schedule(self.progress)
+            self.agent.explorer.schedule(self.progress)
             actions = self.actor.act()
-            if self.progress < self._warm_up_steps:
-                actions = self.warm_up(self.is_first)
+            if self.progress < warm_up_steps:
+                legal = spec.frame.fields[-1].of(self.envs.observations) if spec.masked else None
+                actions = self.warm_up(self.is_first, legal)
             if overlap:
                 self.envs.start_step(actions)
-            self.progress += self._config.num_envs
+            self.progress += self._setup.num_envs
             self._catch_up()
             step = self._step_envs(actions)
             self.store.add(actions, step, self.actor.show(step.observations, self.is_first))
-            self._admit()
+            self._storing()
 
     def _catch_up(self) -> None:
-        """Do the updates and target syncs that have fallen due, in the order of their steps."""
-        algo, now = self._algo, min(self.progress, self.budget)
+        """Do the updates, hooks and target syncs that are due, in the order of their steps."""
+        parts, now = self._parts, min(self.progress, self.budget)
         while self.store.can_sample():
-            next_update = algo.learning_starts + (self.updates + 1) * algo.steps_per_update
-            next_sync = (self.syncs + 1) * algo.target_sync_steps
-            if min(next_update, next_sync) > now:
+            next_update = parts.learning_starts + (self.updates + 1) * parts.steps_per_update
+            next_hook = (self.hook_calls + 1) * self._hook_steps
+            next_sync = (self.syncs + 1) * parts.target_sync_steps
+            if (due := min(next_update, next_hook, next_sync)) > now:
                 return
-            if next_update <= next_sync:
-                self.optimizer.schedule(next_update, self.budget)
+            if due == next_update:
+                self._learner.step.fill_(next_update)
+                self.optimizer.schedule(next_update, self._setup.horizon)
                 self.sampler.schedule(next_update)
-                self._update()
+                self._learning()
+                self.optimizer.finish()
                 self.updates += 1
+            elif due == next_hook:
+                if self.updates:
+                    self._call_hooks(int(next_hook))
+                self.hook_calls += 1
             else:
-                self.target.copy_from(self.brain.weights)
+                with torch.no_grad():
+                    self.target.copy_untrained_from(self.agent.weights)
+                    self.target_update(self.target, self.agent.weights)
                 self.syncs += 1
 
-    def _learn(self) -> None:
-        """One update, from sampling to priorities, without a read by the host."""
-        online, loss = self.brain.weights, self.brain.loss
-        slots, importance = self.sampler.sample()
-        batch = self._reader.read(slots)
-        with torch.no_grad():
-            ahead = {
-                net: batch.ahead(net)
-                for net in dict.fromkeys((self.target.network, self._selector))
-            }
-            best = loss.values(ahead[self._selector]).argmax(-1)
-            following = of_action(ahead[self.target.network], best)
-        taken = of_action(batch.now(online.network), batch.actions)
-        losses, errors = loss(taken, following, batch.returns, batch.discounts)
-        norm = self.optimizer.step(online.differentiate(losses, batch.shares * importance[:, None]))
-        with torch.no_grad():
-            self.sampler.reprioritize(slots, batch.priorities(errors))
-            means = (torch.stack([losses, errors, loss.values(taken)]) * batch.shares).sum((2, 3))
-            self.averages.add(torch.cat([means.T, norm], dim=1))
+    def _call_hooks(self, step: int) -> None:
+        """Each has the global generators to itself, seeded anew, so there is nothing to save."""
+        purpose = f" for the hook at {step}"
+        generators = GlobalGenerators(self._setup.seeds, purpose, self._hardware.device)
+        for run in range(len(self._setup.seeds)):
+            hook, training = only(self.hook, run), self._training(run, step, purpose)
+            before = _addresses(training)
+            with generators.in_use(run), torch.no_grad():
+                self.averages.report(run, hook(training) or {})
+            if _addresses(training) != before:
+                raise UserError(
+                    f"{type(hook).__name__} replaced or froze a parameter, which the optimiser "
+                    "would miss. Change its values in place, as with `parameter.copy_(new)`."
+                )
+
+    def _training(self, run: int, step: int, purpose: str) -> Training:
+        seeds, fresh = self._setup.seeds[run : run + 1], itertools.count()
+        streams = Streams(seeds, purpose, self._hardware.device)
+        sampling = self._sampling.only(run)
+        sampler = UniformSampler(
+            SamplerContext(sampling.store, streams, sampling.items, self.budget)
+        )
+        learner = self._learner._replace(
+            online=one_run(self._learner.online, run),
+            target=one_run(self._learner.target, run),
+            loss=only(self.agent.loss, run),
+            streams=streams,
+        )
+        return Training(
+            step=step,
+            budget=self._setup.horizon,
+            network=learner.online,
+            target_network=learner.target,
+            optimizer_state=self.optimizer.moments(run),
+            streams=streams,
+            fresh_network=lambda: one_run(
+                self.agent.new_network(seeds, f"{purpose} {next(fresh)}"), 0
+            ),
+            batch=lambda: Update(
+                self._parts.reader.read(sampling.store, sampler.sample()[0]), learner
+            ),
+        )
+
+    def start_from(self, arrays: dict[str, np.ndarray]) -> list[str]:
+        misfits = super().start_from(arrays)
+        self.target.copy_from(self.agent.weights)
+        return misfits
 
     def take_metrics(self) -> list[Row]:
-        explorer, network = self.brain.explorer, self.brain.weights.network
         return [
-            row | explorer.metrics(network, run) | self.sampler.metrics()
+            row | self.agent.exploration_metrics(run) | only(self.sampler, run).metrics()
             for run, row in enumerate(super().take_metrics())
         ]
 
     def resumed(self) -> bool:
         if self.envs.restarted().any():
             self.store.restart(self.envs.restarted(), self.envs.observations)
-            self._admit()
+            self._storing()
         return super().resumed()
+
+
+def _period(hook: Hook) -> int:
+    period = getattr(hook, "every_steps", None)
+    if not isinstance(period, int) or period < 1:
+        raise UserError("A hook needs `every_steps`: the agent steps between calls, 1 or more.")
+    return period
+
+
+def _addresses(training: Training) -> list[dict[str, tuple[int, bool]]]:
+    return [
+        {name: (each.data_ptr(), each.requires_grad) for name, each in network.named_parameters()}
+        for network in (training.network, training.target_network)
+    ]

@@ -1,1 +1,1 @@
-"""Torch plumbing: devices, random streams, flat parameters, optimisers and graph capture."""
+"""Torch plumbing: devices, streams, flat weights, optimisers, capture and CPU kernels."""

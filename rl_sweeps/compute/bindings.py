@@ -34,6 +34,8 @@ SMALL, SHORT_ROW = 4096, 64  # entries
 def bind(op: Any, args: Any, kwargs: dict[str, Any], outputs: list[Any]) -> Procedure | None:
     """None for an operation that only makes a view, or room."""
     name = op.overloadpacket.__name__
+    if name == "lift_fresh":  # `torch.tensor(0.0)` starts anew in each call, whatever it became.
+        return partial(args[0].copy_, args[0].clone())
     if op.is_view or torch.Tag.inplace_view in op.tags or name in COMPUTE_NOTHING:
         return None
     if call := _in_numpy(name.removesuffix("_"), args, kwargs, outputs):

@@ -1,11 +1,15 @@
-"""Record a function of fixed tensors once, then replay it without its Python.
+"""Record a function of fixed tensors, and replay it without its Python wherever that is safe.
 
 On a GPU the recording is a CUDA graph. On the CPU it is the list of kernels that ran, each bound
-to its buffers, so autograd, modules and views cost nothing on replay. Both demand the same of the
-function: fixed shapes, all state in tensors that are updated in place, and no reads by the host.
+to its buffers, so autograd, modules and views cost nothing on replay. Both are checked alike: the
+function is watched for Python state, its first replays are compared with plain calls, and the state
+that it reads is guarded from then on. At any doubt it runs eagerly, which is to say as written.
 """
 
 import gc
+import sys
+import weakref
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -16,64 +20,164 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from rl_sweeps.compute.bindings import Procedure, bind
 from rl_sweeps.compute.device import Hardware
-from rl_sweeps.compute.streams import Streams
+from rl_sweeps.compute.guards import Guards, Watch, place_of
+from rl_sweeps.compute.streams import Streams, default_generators, host_state
 
-# cuDNN picks its algorithms, and libraries allocate their workspaces, in these first calls.
-CUDA_WARM_UP_CALLS = 3
-
-
-def captured(function: Procedure, hardware: Hardware, streams: Streams) -> Procedure:
-    """The function, made faster where possible. Every call does its work exactly once."""
-    if not hardware.capture:
-        return function
-    return CudaGraph(function, streams) if hardware.device.type == "cuda" else KernelList(function)
+ATTEMPTS = 3  # to see the same code run twice in a row: a first call may fill caches
+COMPARISONS = {"cpu": 1, "cuda": 3}
+# A GPU does not sum in a fixed order, so a replay may miss by this share of what the call changed.
+GPU_TOLERANCE = 0.05
+SMALL_BYTES = 2**16  # BatchNorm writes its running means without declaring it.
+_IDLE_STREAMS: defaultdict[torch.device, list[Any]] = defaultdict(list)
 
 
-class CudaGraph:
-    """The warm-up calls are real ones and capture runs nothing, so neither disturbs training."""
+class Captured:
+    """Call it in place of the function. Every call has the function's effect exactly once."""
 
-    def __init__(self, function: Procedure, streams: Streams) -> None:
-        self._function, self._streams = function, streams
-        self._side_stream = torch.cuda.Stream()
-        self._calls = 0
-        self._graph: torch.cuda.CUDAGraph | None = None
+    def __init__(self, function: Procedure, hardware: Hardware, streams: Streams) -> None:
+        self._function, self._device = function, hardware.device
+        self._generators = [*streams.generators, *default_generators(self._device).values()]
+        self._backend = CudaGraph(self._device) if self._device.type == "cuda" else KernelList()
+        self._attempts, self._comparisons = ATTEMPTS, COMPARISONS.get(self._device.type, 1)
+        self._watch: Watch | None = None
+        self._guards: Guards | None = None
+        self._next = self._observe if hardware.capture else function
+        self.refusal: str | None = None  # why it runs eagerly, although capture is on
 
     def __call__(self) -> None:
-        if self._calls < CUDA_WARM_UP_CALLS:
-            self._calls += 1
-            self._side_stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(self._side_stream):
-                self._function()
-            torch.cuda.current_stream().wait_stream(self._side_stream)
+        if self._guards and (changed := self._guards.changed()):
+            self._refuse(f"it reads {changed}, which changes in Python")
+        self._next()
+
+    @property
+    def is_replayed(self) -> bool:
+        return self._next == self._backend.replay
+
+    def _refuse(self, reason: str) -> None:
+        self.refusal, self._next, self._guards, self._watch = reason, self._function, None, None
+
+    def _observe(self) -> None:
+        if sys.gettrace():
+            self._refuse("a debugger is attached")
+            self._function()
             return
-        if self._graph is None:
-            gc.collect()  # Freeing an old evaluation's graph in mid-capture would spoil this one.
-            self._graph = torch.cuda.CUDAGraph()
-            for generator in self._streams.generators:
-                self._graph.register_generator_state(generator)
-            with torch.cuda.graph(self._graph, stream=self._side_stream):
-                self._function()
-        self._graph.replay()
+        earlier, hosts = self._watch, host_state()
+        guards = Guards(earlier) if earlier else None
+        recorder = _Recorder(self._device, binds=earlier is not None)
+        with recorder, Watch() as watch:
+            self._backend.warm_up(self._function)
+        self._watch, self._attempts = watch, self._attempts - 1
+        if problem := watch.problem or recorder.problem:
+            self._refuse(problem)
+        elif host_state() != hosts:
+            self._refuse("it draws from `random` or `np.random`")
+        elif guards and (changed := guards.changed()):
+            self._refuse(f"it changes {changed} in Python")
+        elif earlier and watch.code() <= earlier.code():
+            self._guards, self._watch = Guards(watch, guards), None
+            self._recorder, self._next = recorder, self._compare
+        elif not self._attempts:
+            self._refuse("it runs other code from call to call")
+
+    def _compare(self) -> None:
+        """Make the call twice from one state, eagerly and replayed."""
+        before = self._state()
+        self._function()
+        eager = self._state()
+        self._restore(before)
+        try:
+            self._backend.record(self._function, self._recorder, self._generators)
+            self._backend.replay()
+            agree = all(map(self._agree, before, eager, self._state()))
+            problem = None if agree else "its replay gave other numbers than a plain call"
+        except Exception as error:
+            problem = f"recording it failed ({str(error).splitlines()[0]})"
+        self._comparisons -= 1
+        if problem:
+            self._restore(eager)
+            self._refuse(problem)
+        elif not self._comparisons:
+            self._next = self._backend.replay
+
+    def _state(self) -> list[Tensor]:
+        tensors = [tensor.clone() for tensor in self._recorder.state.values()]
+        return tensors + [generator.get_state() for generator in self._generators]
+
+    def _restore(self, state: list[Tensor]) -> None:
+        values = iter(state)
+        for tensor in self._recorder.state.values():
+            tensor.copy_(next(values))
+        for generator in self._generators:
+            generator.set_state(next(values))
+
+    @staticmethod
+    def _agree(before: Tensor, eager: Tensor, replayed: Tensor) -> bool:
+        if eager.is_cuda and eager.is_floating_point():
+            before, eager, replayed = (
+                x.double().nan_to_num(0, 0, 0) for x in (before, eager, replayed)
+            )
+            allowed = GPU_TOLERANCE * (eager - before).norm() + 1e-6 * eager.norm()
+            return bool((replayed - eager).norm() <= allowed)
+        return bool(((eager == replayed) | (eager.isnan() & replayed.isnan())).all())
 
 
 class KernelList:
-    def __init__(self, function: Procedure) -> None:
-        self._function = function
-        self._kernels: list[Procedure] | None = None
+    def warm_up(self, function: Procedure) -> None:
+        function()
 
-    def __call__(self) -> None:
-        if self._kernels is None:
-            with _Recorder() as recorder:
-                self._function()
-            self._kernels = recorder.kernels
-            return
+    def record(self, function: Procedure, recorder: "_Recorder", generators: list[Any]) -> None:
+        self._kernels = recorder.kernels
+
+    def replay(self) -> None:
         with torch._C._AutoDispatchBelowADInplaceOrView(), np.errstate(all="ignore"):
             for kernel in self._kernels:
                 kernel()
 
 
+class CudaGraph:
+    """Each has a stream to itself, as destroying a graph frees its stream's cuBLAS workspace.
+
+    Torch hands out the same 32 streams in turn, so those of dead graphs are used again.
+    """
+
+    def __init__(self, device: torch.device) -> None:
+        idle = _IDLE_STREAMS[device]
+        if not idle:
+            gc.collect()
+        self._stream = idle.pop() if idle else torch.cuda.Stream(device)
+        self._graph: torch.cuda.CUDAGraph | None = None
+        weakref.finalize(self, idle.append, self._stream)
+
+    def warm_up(self, function: Procedure) -> None:
+        """cuDNN picks its algorithms, and libraries allocate this stream's workspaces."""
+        self._stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(self._stream):
+            function()
+        torch.cuda.current_stream().wait_stream(self._stream)
+
+    def record(self, function: Procedure, recorder: "_Recorder", generators: list[Any]) -> None:
+        if self._graph or not recorder.operations:
+            return
+        gc.collect()  # Freeing an old evaluation's graph in mid-capture would spoil this one.
+        self._graph = graph = torch.cuda.CUDAGraph()
+        if torch.__version__ < "2.14":  # Later releases find the generators by themselves.
+            for generator in (each for each in generators if each.device.type == "cuda"):
+                graph.register_generator_state(generator)
+        capturing = torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local")
+        with (
+            torch.cuda.stream(self._stream),
+            capturing,
+        ):  # A failed capture leaves its stream current.
+            function()
+
+    def replay(self) -> None:
+        if self._graph:
+            self._graph.replay()
+
+
 def is_recording() -> bool:
-    return isinstance(_get_current_dispatch_mode(), _Recorder)
+    recorder = _get_current_dispatch_mode()
+    return isinstance(recorder, _Recorder) and recorder.binds
 
 
 def run_foreign(kernel: Procedure) -> None:
@@ -84,22 +188,66 @@ def run_foreign(kernel: Procedure) -> None:
 
 
 class _Recorder(TorchDispatchMode):
-    def __init__(self) -> None:
+    """Notes each operation, and the tensors that outlast the call and that it may change."""
+
+    def __init__(self, device: torch.device, binds: bool) -> None:
         super().__init__()
+        self._on_gpu, self._made = device.type == "cuda", set[int]()
+        self.binds = binds and not self._on_gpu
         self.kernels: list[Procedure] = []
+        self.state: dict[int, Tensor] = {}
+        self.operations = 0
+        self.problem: str | None = None
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # The guard against torch.compile would import it, which takes seconds.
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(op.tags):
-            raise RuntimeError(f"{op} depends on values on the host, so it cannot be captured.")
         result = op(*args, **(kwargs or {}))
-        # Aliases keep their shapes, whatever is later done in place to the originals' shapes.
-        args, kwargs, outputs = tree_map_only(
-            Tensor, Tensor.detach, (args, kwargs or {}, tree_leaves(result))
-        )
-        if (kernel := bind(op, args, kwargs, outputs)) is not None:
-            self.kernels.append(kernel)
+        profiler = sys.getprofile()
+        sys.setprofile(None)  # Watching what follows would double its cost.
+        try:
+            self.problem = self.problem or self._note(op, args, kwargs or {}, result)
+        finally:
+            sys.setprofile(profiler)
         return result
+
+    def _note(self, op: Any, args: Any, kwargs: dict[str, Any], result: Any) -> str | None:
+        operands = [each for each in tree_leaves((args, kwargs)) if isinstance(each, Tensor)]
+        outputs = [each for each in tree_leaves(result) if isinstance(each, Tensor)]
+        if _needs_values(op, operands):
+            return f"{place_of(sys._getframe())} reads a tensor's values back into Python"
+        if any(each.is_cuda != self._on_gpu or each.is_sparse for each in operands + outputs):
+            return f"{place_of(sys._getframe())} uses a tensor that is sparse or on another device"
+        self.operations += 1
+        known = {each.untyped_storage().data_ptr() for each in operands}
+        written = _written(op, args, kwargs)
+        for operand in operands:
+            storage = operand.untyped_storage()
+            if op is torch.ops.aten.lift_fresh.default:
+                self._made.add(storage.data_ptr())
+            may_change = storage.nbytes() <= SMALL_BYTES or any(operand is w for w in written)
+            if may_change and storage.data_ptr() not in self._made:
+                self.state.setdefault(storage.data_ptr(), operand.new_empty(0).set_(storage))
+        self._made |= {each.untyped_storage().data_ptr() for each in outputs} - known
+        if self.binds:
+            # Aliases keep their shapes, whatever is later done in place to the originals' shapes.
+            aliases = tree_map_only(Tensor, Tensor.detach, (args, kwargs, tree_leaves(result)))
+            if (kernel := bind(op, *aliases)) is not None:
+                self.kernels.append(kernel)
+        return None
+
+
+def _needs_values(op: Any, operands: list[Tensor]) -> bool:
+    if op is torch.ops.aten.index.Tensor:  # Only a mask makes its shape depend on the values.
+        return any(index.dtype in (torch.bool, torch.uint8) for index in operands[1:])
+    return bool({torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(op.tags))
+
+
+def _written(op: Any, args: Any, kwargs: dict[str, Any]) -> list[Any]:
+    if not op._schema.is_mutable:
+        return []
+    given = dict(zip((each.name for each in op._schema.arguments), args, strict=False)) | kwargs
+    changed = [a.name for a in op._schema.arguments if a.alias_info and a.alias_info.is_write]
+    return tree_leaves([given.get(name) for name in changed])

@@ -1,115 +1,28 @@
-"""The `algo` group: its base class and the neural learners."""
+"""The `algo` group's deep Q-learners, which differ only in their loss."""
 
-from abc import abstractmethod
-from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Literal, Self
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from rl_sweeps.config.option import Option
+from rl_sweeps.config.algo import AlgoOption as AlgoOption
+from rl_sweeps.config.buffers import ReplayOption
+from rl_sweeps.config.neural import ValueOption
+from rl_sweeps.config.resources import check_replay
 from rl_sweeps.config.task import Task
 
 if TYPE_CHECKING:
-    from rl_sweeps.agents.brain import Brain
+    from torch import nn
+
     from rl_sweeps.agents.q_losses import QLoss
-    from rl_sweeps.compute.device import Hardware
+    from rl_sweeps.compute.streams import Streams
     from rl_sweeps.envs.base import EnvSpec
-    from rl_sweeps.trainer import Policy, Trainer
+    from rl_sweeps.networks.layers import LayerFactory
+    from rl_sweeps.trainer import Trainer
 
 
-class AlgoOption(Option):
-    FAMILY: ClassVar[str]  # the section of a recipe that applies
-    USES_GPU: ClassVar[bool] = False
-    UNUSED: ClassVar[tuple[str, ...]] = ()  # settings in other groups that this algo never reads
-
-    gamma: float = Field(default=0.99, ge=0, le=1)
-    """The discount."""
-
-    @abstractmethod
-    def build(self, config: Task, seeds: Sequence[int], threads: int) -> "Trainer":
-        """Make the trainer of one pack of runs, which differ only in their seeds."""
-
-    @abstractmethod
-    def load_policy(self, config: Task, path: Path) -> "Policy":
-        """Open the safetensors file of `Trainer.policy_arrays`."""
-
-    def check(self, config: Task, spec: "EnvSpec") -> None:
-        """Raise `UserError` for values that are in range one by one, but cannot work together."""
-
-    def memory_bytes(self, config: Task, spec: "EnvSpec") -> int:
-        """What one run holds beyond the process's own libraries."""
-        return 0
-
-    def max_pack(self, config: Task, spec: "EnvSpec") -> int:
-        """The most runs that should share a process."""
-        return 1
-
-    def schedules_follow_budget(self, config: Task) -> bool:
-        """Whether a longer budget would have changed the first steps too."""
-        return any(part.follows_budget() for part in (self, config.exploration, config.buffer))
-
-    def processes(self) -> int:
-        """How many cores one run keeps busy at the least."""
-        return 1
-
-
-class NeuralOption(AlgoOption):
-    USES_GPU = True
-    UNUSED: ClassVar[tuple[str, ...]] = ("episodes",)
-
-    lr: float = Field(default=2.5e-4, gt=0)
-    """The learning rate."""
-    final_lr_fraction: float = Field(default=1.0, ge=0, le=1)
-    """The rate falls linearly to this share of `lr` at the last step."""
-    optimizer: Literal["adam", "rmsprop"] = "adam"
-    """`rmsprop` is the Nature DQN's: centred, decay 0.95, epsilon inside the root."""
-    optimizer_eps: float = Field(default=1e-8, gt=0)
-    """The optimiser's epsilon."""
-    max_grad_norm: float | None = Field(default=None, gt=0)
-    """Clip each run's gradient to this norm."""
-    clip_rewards: bool = False
-    """Learn from rewards clipped to [-1, 1]. Reported scores are always raw."""
-
-    def needs(self) -> dict[str, str]:
-        return {"layers": f"{self.name} trains a neural network, not a table"}
-
-    def provides(self) -> set[str]:
-        return {"gradients"}
-
-    def follows_budget(self) -> bool:
-        return self.final_lr_fraction != 1
-
-    def check(self, config: Task, spec: "EnvSpec") -> None:
-        from rl_sweeps.config.resources import check_neural
-
-        check_neural(config, spec)
-
-    def memory_bytes(self, config: Task, spec: "EnvSpec") -> int:
-        from rl_sweeps.config.resources import network_bytes
-
-        return network_bytes(config, spec, self.steps_in_memory(config, spec))
-
-    @abstractmethod
-    def build_brain(
-        self, config: Task, seeds: Sequence[int], purpose: str, hardware: "Hardware"
-    ) -> "Brain": ...
-
-    @abstractmethod
-    def steps_in_memory(self, config: Task, spec: "EnvSpec") -> tuple[int, int]:
-        """How many frames a run stores, and how many steps go through the network at once."""
-
-    def max_pack(self, config: Task, spec: "EnvSpec") -> int:
-        built_in = all(option.built_in for option in config.options.values())
-        return 8 if built_in and config.env.packable() else 1
-
-    def load_policy(self, config: Task, path: Path) -> "Policy":
-        from rl_sweeps.agents.policy import NeuralPolicy
-
-        return NeuralPolicy(config, path)
-
-
-class QOption(NeuralOption):
+class QOption(ValueOption):
     """Deep Q-learning. Subclasses choose the loss."""
 
     FAMILY = "deep_q"
@@ -125,40 +38,64 @@ class QOption(NeuralOption):
     warm_up_hold_steps: int = Field(default=0, ge=0)
     """Until then, act at random, holding each action so long on average. 0 explores as usual."""
     target_sync_steps: int = Field(default=1000, ge=1)
-    """Agent steps between copies to the target network."""
-
-    @abstractmethod
-    def build_loss(self) -> "QLoss": ...
+    """Agent steps between syncs of the target network."""
+    target_tau: float = Field(default=1.0, gt=0, le=1)
+    """The share of the online weights that each sync moves into the target. 1 is a copy."""
 
     def needs(self) -> dict[str, str]:
-        return super().needs() | {
-            "replay": f"{self.name} learns from replay: choose buffer=uniform or buffer=per",
-            "exploration": f"{self.name} has to explore: choose an exploration other than none",
-        }
+        needs = {"replay": f"{self.name} learns from replay: choose buffer=uniform or buffer=per"}
+        if self.double:
+            needs["selected action"] = (
+                "this bootstrap selects no action, so Double has no part in it"
+            )
+        if self.target_tau != 1:
+            needs["blended target"] = "algo.target_tau is read by target_update=blend alone"
+        return super().needs() | needs
 
     def provides(self) -> set[str]:
-        return super().provides() | {"action values", "off-policy updates", "n-step targets"}
+        return super().provides() | {"off-policy updates", "n-step targets", "target network"}
 
     def check(self, config: Task, spec: "EnvSpec") -> None:
-        from rl_sweeps.config.resources import check_replay
-
         super().check(config, spec)
         check_replay(config, spec)
 
     def steps_in_memory(self, config: Task, spec: "EnvSpec") -> tuple[int, int]:
         return config.replay_slots, config.layers.batch_steps(self.batch_size)
 
-    def build_brain(
-        self, config: Task, seeds: Sequence[int], purpose: str, hardware: "Hardware"
-    ) -> "Brain":
-        from rl_sweeps.agents.brain import QBrain
-
-        return QBrain(config, seeds, purpose, hardware)
-
     def build(self, config: Task, seeds: Sequence[int], threads: int) -> "Trainer":
-        from rl_sweeps.agents.q_trainer import QTrainer
+        from rl_sweeps.agents.q_trainer import QParts, QTrainer
+        from rl_sweeps.agents.seams import Blend
+        from rl_sweeps.compute.separate import for_pack
+        from rl_sweeps.compute.streams import Streams
+        from rl_sweeps.replay.ledger import Rules
 
-        return QTrainer(config, seeds, threads)
+        setup, buffer = self.setup(config, seeds, threads), config.buffer
+        assert isinstance(buffer, ReplayOption)
+        runs, spec = Streams(seeds, "seams", setup.hardware.device), config.spec
+        reward_limit = 1.0 if self.clip_rewards else math.inf
+
+        def part(option: Any) -> Any:
+            return for_pack(lambda _: option.build(), runs)
+
+        parts = QParts(
+            double=self.double,
+            learning_starts=self.learning_starts,
+            steps_per_update=self.steps_per_update,
+            target_sync_steps=self.target_sync_steps,
+            warm_up_hold_steps=self.warm_up_hold_steps,
+            replay_slots=config.replay_slots,
+            replay_rules=Rules(
+                buffer.n_step, self.gamma, config.layers.history(spec), reward_limit
+            ),
+            reader=config.layers.build_reader(spec, self.batch_size, buffer.n_step, runs.device),
+            make_sampler=buffer.build_sampler,
+            bootstrap=part(config.bootstrap),
+            target_update=part(config.target_update) or Blend(self.target_tau),
+            penalty=part(config.penalty),
+            hook=part(config.hook),
+            metric=part(config.metric),
+        )
+        return QTrainer(setup, parts)
 
 
 class DQNOption(QOption):
@@ -193,3 +130,46 @@ class C51Option(QOption):
         from rl_sweeps.agents.q_losses import CategoricalLoss
 
         return CategoricalLoss(self.atoms, self.v_min, self.v_max)
+
+
+class QuantileOption(QOption):
+    KIND = "qr_dqn"
+
+    quantiles: int = Field(default=32, ge=1, le=1024)
+    """Quantiles of each action's return: fixed ones for `qr_dqn`, drawn anew for `iqn`."""
+    kappa: float = Field(default=1.0, gt=0)
+    """Where the Huber penalty turns from squared to linear."""
+
+    def steps_in_memory(self, config: Task, spec: "EnvSpec") -> tuple[int, int]:
+        frames, steps = super().steps_in_memory(config, spec)
+        return frames, steps * (1 + self.quantiles**2 // 1024)  # for each pair of quantiles
+
+    def build_loss(self) -> "QLoss":
+        from rl_sweeps.agents.quantiles import QuantileLoss
+
+        return QuantileLoss(self.quantiles, self.kappa)
+
+
+class ImplicitQuantileOption(QuantileOption):
+    KIND = "iqn"
+
+    def steps_in_memory(self, config: Task, spec: "EnvSpec") -> tuple[int, int]:
+        frames, steps = super().steps_in_memory(config, spec)
+        return frames, steps + config.layers.batch_steps(self.batch_size) * self.quantiles // 4
+
+    def build_loss(self) -> "QLoss":
+        from rl_sweeps.agents.quantiles import ImplicitQuantileLoss
+
+        return ImplicitQuantileLoss(self.quantiles, self.kappa)
+
+    def build_head(
+        self,
+        head: "Callable[[int], nn.Module]",
+        atoms: int,
+        width: int,
+        layers: "LayerFactory",
+        streams: "Streams",
+    ) -> "nn.Module":
+        from rl_sweeps.networks.heads import ImplicitHead
+
+        return ImplicitHead(head(1), width, atoms, layers, streams.matching(layers.initial))

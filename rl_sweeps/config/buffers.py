@@ -71,4 +71,11 @@ class PrioritizedOption(ReplayOption):
     def build_sampler(self, context: "SamplerContext") -> "Sampler":
         from rl_sweeps.replay.prioritized import PrioritizedSampler
 
-        return PrioritizedSampler(context, self)
+        return PrioritizedSampler(
+            context,
+            capacity=self.capacity,
+            alpha=self.alpha,
+            eps=self.eps,
+            beta=self.beta,
+            beta_steps=self.beta_steps or context.budget,
+        )

@@ -9,6 +9,8 @@ def conflicts(config: RunConfig) -> list[str]:
     provided = {capability for option in options for capability in option.provides()}
     if config.spec.observation == "discrete":
         provided.add("discrete states")
+    if config.spec.has_images:
+        provided.add("images")
     if config.spec.has_model:
         provided.add("model")
     return [

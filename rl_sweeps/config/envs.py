@@ -105,7 +105,7 @@ class EnvOption(Option):
 
     def packable(self) -> bool:
         """Whether runs gain from sharing a process."""
-        return not (self.uses_threads() or self.spec.has_images)
+        return not self.uses_threads()
 
     def user_modules(self) -> list[str]:
         """Modules outside rl_sweeps that define this env. They join the code fingerprint."""

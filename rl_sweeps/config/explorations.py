@@ -56,6 +56,9 @@ class ScheduledOption(ExplorationOption):
     def decay_span(self, budget: int) -> float:
         return self.decay_fraction * budget if self.decay_steps is None else self.decay_steps
 
+    def decay(self, budget: int) -> tuple[tuple[float, float], float, bool]:
+        return self.endpoints(), self.decay_span(budget), self.schedule == "exponential"
+
     @model_validator(mode="after")
     def _exponential_is_positive(self) -> Self:
         if self.schedule == "exponential" and min(self.endpoints()) <= 0:
@@ -77,7 +80,7 @@ class EpsilonGreedyOption(ScheduledOption):
     def build(self, context: "ExplorerContext") -> "Explorer":
         from rl_sweeps.exploration.scheduled import EpsilonGreedy
 
-        return EpsilonGreedy(context, self)
+        return EpsilonGreedy(context, *self.decay(context.budget))
 
 
 class BoltzmannOption(ScheduledOption):
@@ -94,7 +97,7 @@ class BoltzmannOption(ScheduledOption):
     def build(self, context: "ExplorerContext") -> "Explorer":
         from rl_sweeps.exploration.scheduled import Boltzmann
 
-        return Boltzmann(context, self)
+        return Boltzmann(context, *self.decay(context.budget))
 
 
 class NoisyOption(ExplorationOption):
@@ -111,4 +114,4 @@ class NoisyOption(ExplorationOption):
     def build(self, context: "ExplorerContext") -> "Explorer":
         from rl_sweeps.exploration.noisy import Noisy
 
-        return Noisy(context, self)
+        return Noisy(context, self.sigma, self.noise_in_eval)

@@ -34,7 +34,7 @@ class Option(Settings):
     """One choice in a config group. It says what it needs, and builds the part that it names."""
 
     KIND: ClassVar[str | None] = None  # the short name of a built-in class
-    CAPTURABLE: ClassVar[bool] = False  # a user's part promises: tensor state only, fixed shapes
+    CAPTURABLE: ClassVar[bool] = True  # False runs eagerly, even where recording looks safe
 
     name: str = Field(min_length=1)
     """The option's file name."""
@@ -60,6 +60,10 @@ class Option(Settings):
     def own_class(self) -> type:
         """The class that `kind` names."""
         return type(self)
+
+    def own_classes(self) -> list[type]:
+        """The user's classes that this option names."""
+        return [] if self.built_in else [self.own_class()]
 
     @classmethod
     def family(cls) -> list[type[Self]]:

@@ -5,7 +5,7 @@ import pkgutil
 from functools import cache
 from typing import Any, ClassVar, Self
 
-from pydantic import create_model
+from pydantic import Field, create_model
 
 from rl_sweeps.config.option import Option
 from rl_sweeps.errors import UserError
@@ -24,7 +24,10 @@ class SeamOption(Option):
 
     def needs(self) -> dict[str, str]:
         reason = f"{self.name} changes the update of dqn, c51, qr_dqn or iqn: choose one of those"
-        return {} if self.built_in else {"target network": reason}
+        return {} if self.kind in ("max", "blend", "none") else {"target network": reason}
+
+    def follows_budget(self) -> bool:
+        return False
 
     def own_class(self) -> type:
         return self.PART or type(self)
@@ -55,6 +58,9 @@ def _option_for(group: Any, part: Any) -> Any:
 class BootstrapOption(SeamOption):
     BASE = "Bootstrap"
 
+    def provides(self) -> set[str]:
+        return {"selected action"}
+
 
 class MaxOption(BootstrapOption):
     KIND = "max"
@@ -63,6 +69,25 @@ class MaxOption(BootstrapOption):
         from rl_sweeps.agents.seams import Bootstrap
 
         return Bootstrap()
+
+
+class MunchausenOption(BootstrapOption):
+    KIND = "munchausen"
+
+    alpha: float = Field(default=0.9, ge=0, le=1)
+    """The weight of the taken action's log-probability."""
+    temperature: float = Field(default=0.03, gt=0)
+    """Of the softmax policy, in units of reward."""
+    clip: float = Field(default=-1.0, le=0)
+    """The least that temperature * log-probability may be, in units of reward."""
+
+    def provides(self) -> set[str]:
+        return set()
+
+    def build(self) -> Any:
+        from rl_sweeps.agents.munchausen import Munchausen
+
+        return Munchausen(self.alpha, self.temperature, self.clip)
 
 
 class PenaltyOption(SeamOption):
@@ -88,6 +113,9 @@ class BlendOption(TargetUpdateOption):
 
 class HookOption(SeamOption):
     BASE = "Hook"
+
+    def follows_budget(self) -> bool:
+        return not self.built_in  # Of the seams, only a hook is told the budget.
 
 
 class NoHookOption(HookOption):

@@ -9,12 +9,11 @@ from rl_sweeps.config.buffers import BufferOption, ReplayOption
 from rl_sweeps.config.envs import EnvOption
 from rl_sweeps.config.explorations import ExplorationOption
 from rl_sweeps.config.networks import FeedForwardOption, NetworkOption
-from rl_sweeps.config.option import Settings
+from rl_sweeps.config.option import Option, Settings
+from rl_sweeps.networks.shapes import is_large_image
 
 if TYPE_CHECKING:
     from rl_sweeps.envs.base import EnvSpec
-
-LARGE_SIDE = 36  # pixels: from here on, images go through the Nature convolutions
 
 
 class EvalSettings(Settings):
@@ -63,6 +62,12 @@ class Task(Settings):
     eval: EvalSettings = EvalSettings()
 
     @property
+    def parts(self) -> list[Option]:
+        """The options of the agent's parts: those of every group but `env` and `algo`."""
+        chosen = (getattr(self, name) for name in Task.model_fields if name != "env")
+        return [option for option in chosen if isinstance(option, Option)]
+
+    @property
     def spec(self) -> "EnvSpec":
         return self.env.spec
 
@@ -84,8 +89,7 @@ class Task(Settings):
 
     @property
     def has_large_images(self) -> bool:
-        images = [array for array in self.spec.arrays if array.observation == "image"]
-        return any(min(image.shape[1:]) >= LARGE_SIDE for image in images)
+        return any(map(is_large_image, self.spec.arrays))
 
     @property
     def wants_gpu(self) -> bool:

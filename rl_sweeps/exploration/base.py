@@ -1,6 +1,7 @@
 """What a neural learner asks of an exploration rule."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 from torch import Tensor, nn
 
@@ -12,8 +13,11 @@ from rl_sweeps.state import Stateful
 @dataclass(frozen=True)
 class ExplorerContext:
     streams: Streams  # the only source of randomness; its device is the learner's
-    budget: int  # agent steps
+    budget: int  # the agent steps that schedules are spread over
     actions: int
+
+    def only(self, run: int) -> Self:
+        return replace(self, streams=self.streams.only(run))
 
 
 class Explorer(Stateful):
@@ -23,7 +27,11 @@ class Explorer(Stateful):
         self._context = context
 
     def choose(self, values: Tensor) -> Tensor:
-        """Actions [run, env] from action values [run, env, action]."""
+        """Actions [run, env] from action values [run, env, action].
+
+        An illegal action's value is minus infinity. If one is chosen all the same, a legal one is
+        drawn uniformly in its place.
+        """
         return values.argmax(-1)
 
     def schedule(self, env_steps: int) -> None:

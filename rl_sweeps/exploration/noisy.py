@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+from rl_sweeps.compute.separate import one_run
 from rl_sweeps.compute.streams import Streams
-from rl_sweeps.config.explorations import NoisyOption
+from rl_sweeps.errors import UserError
 from rl_sweeps.exploration.base import Explorer, ExplorerContext
 from rl_sweeps.networks.layers import Linear
 
@@ -13,12 +14,18 @@ class NoisyLinear(Linear):
     """Every call draws fresh noise, so acting, online, selector and target passes share none."""
 
     def __init__(
-        self, inputs: int, outputs: int, initial: Streams, option: NoisyOption, noise: Streams
+        self,
+        inputs: int,
+        outputs: int,
+        initial: Streams,
+        noise: Streams,
+        sigma: float,
+        noise_in_eval: bool,
     ) -> None:
         super().__init__(inputs, outputs, initial)
-        self.noise, self.noise_in_eval = noise, option.noise_in_eval
-        self.weight_scale = nn.Parameter(torch.full_like(self.weight, option.sigma / inputs**0.5))
-        self.bias_scale = nn.Parameter(torch.full_like(self.bias, option.sigma / inputs**0.5))
+        self.noise, self.noise_in_eval = noise, noise_in_eval
+        self.weight_scale = nn.Parameter(torch.full_like(self.weight, sigma / inputs**0.5))
+        self.bias_scale = nn.Parameter(torch.full_like(self.bias, sigma / inputs**0.5))
 
     def weight_and_bias(self) -> tuple[Tensor, Tensor]:
         if not (self.training or self.noise_in_eval):
@@ -31,14 +38,17 @@ class NoisyLinear(Linear):
 
 
 class Noisy(Explorer):
-    def __init__(self, context: ExplorerContext, option: NoisyOption) -> None:
+    def __init__(self, context: ExplorerContext, sigma: float, noise_in_eval: bool) -> None:
         super().__init__(context)
-        self._option = option
+        self._style = sigma, noise_in_eval
 
     def linear(self, inputs: int, outputs: int, initial: Streams) -> Linear:
-        return NoisyLinear(inputs, outputs, initial, self._option, self._context.streams)
+        noise = self._context.streams.matching(initial)
+        return NoisyLinear(inputs, outputs, initial, noise, *self._style)
 
     def metrics(self, network: nn.Module, run: int) -> dict[str, float]:
-        layers = [layer for layer in network.modules() if isinstance(layer, NoisyLinear)]
-        scales = [float(layer.weight_scale.detach()[run].abs().mean()) for layer in layers]
+        layers = [each for each in one_run(network, run).modules() if isinstance(each, NoisyLinear)]
+        if not layers:
+            raise UserError("This head has no noisy layers. Make them with layers.exploring.")
+        scales = [float(layer.weight_scale.detach().abs().mean()) for layer in layers]
         return {"noise_scale": sum(scales) / len(scales)}

@@ -4,7 +4,6 @@ import torch
 from torch import Tensor, nn
 
 from rl_sweeps.compute.streams import Streams
-from rl_sweeps.config.explorations import ScheduledOption
 from rl_sweeps.exploration.base import Explorer, ExplorerContext
 from rl_sweeps.schedules import decayed
 
@@ -23,13 +22,26 @@ def sample_softmax(logits: Tensor, streams: Streams) -> Tensor:
     return (below <= streams.uniform(logits.shape[1], 1)).sum(-1)
 
 
+def made_legal(actions: Tensor, legal: Tensor | None, streams: Streams) -> Tensor:
+    """Replace each illegal action by a uniform legal one, so uniform draws stay uniform."""
+    if legal is None:
+        return actions
+    drawn = streams.uniform(*legal.shape[1:]).masked_fill_(~legal, -1).argmax(-1)
+    return torch.where(legal.gather(-1, actions[..., None])[..., 0], actions, drawn)
+
+
 class Scheduled(Explorer):
     METRIC: str
 
-    def __init__(self, context: ExplorerContext, option: ScheduledOption) -> None:
+    def __init__(
+        self,
+        context: ExplorerContext,
+        endpoints: tuple[float, float],
+        span: float,
+        exponential: bool,
+    ) -> None:
         super().__init__(context)
-        self._endpoints, self._span = option.endpoints(), option.decay_span(context.budget)
-        self._exponential = option.schedule == "exponential"
+        self._endpoints, self._span, self._exponential = endpoints, span, exponential
         self._level = torch.zeros((), device=context.streams.device)
         self.level = -1.0
 

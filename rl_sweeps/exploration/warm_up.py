@@ -16,7 +16,11 @@ class HeldActions(Stateful):
         self.streams = derive_seeds(seeds, "warm-up", envs)
         self.actions = np.zeros(self.streams.shape, np.int64)
 
-    def __call__(self, is_first: np.ndarray) -> np.ndarray:
+    def __call__(self, is_first: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
         changes = is_first | (uniforms(self.streams) * self._mean_steps < 1)
-        np.copyto(self.actions, (uniforms(self.streams) * self._choices).astype(int), where=changes)
+        if legal is None:
+            legal = np.ones((*changes.shape, self._choices), bool)
+        changes |= ~np.take_along_axis(legal, self.actions[..., None], -1)[..., 0]
+        rank = uniforms(self.streams) * legal.sum(-1)
+        np.copyto(self.actions, (legal.cumsum(-1) > rank[..., None]).argmax(-1), where=changes)
         return self.actions

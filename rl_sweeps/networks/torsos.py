@@ -1,107 +1,155 @@
-"""From raw observations [run, item, stack, ...] to features [run, item, width]."""
+"""Encoders, from one array of an observation [run, item, stack, ...] to [run, item, width]."""
 
 import math
-from collections.abc import Sequence
 from typing import cast
 
 import torch
 from torch import Tensor, nn
 
-from rl_sweeps.compute.cpu.pixels import convolve_pixels
-from rl_sweeps.compute.cpu.rectified import convolve_rectified
-from rl_sweeps.config.networks import FeedForwardOption
-from rl_sweeps.envs.base import EnvSpec
+from rl_sweeps.compute.layers import convolve, convolve_screens
 from rl_sweeps.networks.layers import LayerFactory
 
-NATURE_MIN_SIDE = 36  # the Nature convolutions shrink anything smaller to nothing
+IMPALA_FILTERS = (16, 32, 32)
 CONTRAST_GAIN = 4  # sprites fill a small part of a window, and differ little from the background
 
 
-class Vector(nn.Module):
-    """Brings entries to a common size: MountainCar's speed is otherwise all but invisible."""
+class Encoder(nn.Module):
+    """`scale` is for one that is given raw observations."""
 
-    def __init__(self, spec: EnvSpec, stack: int, sizes: Sequence[float] | None) -> None:
+    def __init__(self, scale: nn.Module | None) -> None:
         super().__init__()
-        bounds = ([-size for size in sizes], sizes) if sizes else spec.bounds
-        low, high = torch.tensor(bounds or ([-1.0], [1.0]))
-        self.width = stack * math.prod(spec.shape)
-        self.scale = nn.Buffer(2 / torch.where(high > low, high - low, 2.0), persistent=False)
-        self.offset = nn.Buffer(-self.scale * (high + low) / 2, persistent=False)
-        self.rescales = bounds is not None
+        self.scale = scale or nn.Identity()
 
+
+class Vector(Encoder):
     def forward(self, observations: Tensor) -> Tensor:
-        if self.rescales:
-            observations = (observations * self.scale).add_(self.offset)
-        return observations.flatten(2)
+        return self.scale(observations).flatten(2)
 
 
 class OneHot(nn.Module):
-    def __init__(self, states: int, stack: int) -> None:
+    def __init__(self, states: int) -> None:
         super().__init__()
-        self.width = states * stack
         self.states = nn.Buffer(torch.arange(states), persistent=False)
 
     def forward(self, observations: Tensor) -> Tensor:
         return (observations[..., None] == self.states).flatten(2).float()
 
 
-class Convolutions(nn.Module):
-    """The three of Mnih et al. (2015), or two padded ones for small images. One run only."""
+class Patches(Encoder):
+    """MinAtar's one convolution (Young and Tian 2019), as a dense layer over 3x3 patches."""
 
-    def __init__(self, spec: EnvSpec, stack: int) -> None:
-        super().__init__()
-        channels, *sides = spec.shape
-        if min(sides) >= NATURE_MIN_SIDE:
-            shapes = [(32, 8, 4, 0), (64, 4, 2, 0), (64, 3, 1, 0)]
-        else:
-            shapes = [(16, 3, 1, 1), (32, 3, 2, 1)]
-        channels *= stack
-        self.layers = nn.ModuleList()
-        for filters, size, stride, padding in shapes:
-            self.layers.append(nn.Conv2d(channels, filters, size, stride, padding))
-            channels, sides = filters, [(side + 2 * padding - size) // stride + 1 for side in sides]
-        self.layers.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.width = channels * math.prod(sides)
-        self.scale = 1 / (spec.bounds[1][0] or 1) if spec.bounds else 1.0
-        self.skips_background = self.skips_zeros = False
+    FILTERS, SIZE = 16, 3
 
-    @torch.no_grad()
-    def start_from_contrast(self) -> None:
-        """He et al.'s (2015) scale, with first filters that sum to zero.
-
-        From torch's start, the features are almost all background, and a learner spends its first
-        thousands of updates on finding Pong's ball.
-        """
-        layers = cast(list[nn.Conv2d], self.layers)
-        for layer in layers:
-            layer.weight.mul_(math.sqrt(6))  # from +-1/sqrt(fan_in) to a variance of 2/fan_in
-            layer.get_parameter("bias").zero_()
-        first = layers[0].weight
-        first.sub_(first.mean((1, 2, 3), keepdim=True)).mul_(CONTRAST_GAIN)
+    def __init__(self, channels: int, scale: nn.Module | None, layers: LayerFactory) -> None:
+        super().__init__(scale)
+        self.filters = layers.dense([channels * self.SIZE**2, self.FILTERS])
 
     def forward(self, observations: Tensor) -> Tensor:
-        planes = observations[0].flatten(1, 2)
-        first, *rest = cast(list[nn.Conv2d], self.layers)
-        if self.skips_background:
-            planes = convolve_pixels(planes, first.weight, first.bias, self.scale)
-        else:
-            planes = planes.contiguous(memory_format=torch.channels_last)
-            planes = first(planes * self.scale).relu_()
-        for layer in rest:
-            planes = (
-                convolve_rectified(planes, layer) if self.skips_zeros else layer(planes).relu_()
-            )
-        return planes.permute(0, 2, 3, 1).flatten(1)[None]
+        planes = self.scale(observations).flatten(2, 3).permute(0, 1, 3, 4, 2).contiguous()
+        patches = (
+            planes.unfold(2, self.SIZE, 1).unfold(3, self.SIZE, 1).permute(0, 1, 2, 3, 5, 6, 4)
+        )
+        features = self.filters(patches.flatten(4).flatten(1, 3))
+        return features.reshape(*planes.shape[:2], -1)
 
 
-def default_torso(option: FeedForwardOption, spec: EnvSpec, layers: LayerFactory) -> nn.Module:
-    encoder: Vector | OneHot | Convolutions
-    if spec.states is not None:
-        encoder = OneHot(spec.states, option.stack(spec))
-    elif spec.observation == "image":
-        encoder = Convolutions(spec, option.stack(spec))
-        if option.conv_init == "contrast":
-            encoder.start_from_contrast()
-    else:
-        encoder = Vector(spec, option.stack(spec), option.input_scale)
-    return nn.Sequential(encoder, layers.dense([encoder.width, *option.widths(spec)[:-1]]))
+class ChannelNorm(nn.LayerNorm):
+    """Over each pixel's channels, as in PQN (Gallici et al. 2025)."""
+
+    def forward(self, planes: Tensor) -> Tensor:
+        return super().forward(planes.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+
+
+def _convolution(channels: int, filters: int, size: int, stride: int, padding: int) -> nn.Conv2d:
+    layer = nn.Conv2d(channels, filters, size, stride, padding)
+    return layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def _activation(channels: int, layer_norm: bool) -> nn.Module:
+    return nn.Sequential(ChannelNorm(channels), nn.ReLU()) if layer_norm else nn.ReLU()
+
+
+@torch.no_grad()
+def _start_from_contrast(first: nn.Conv2d, *rest: nn.Conv2d) -> None:
+    """He et al.'s (2015) scale, with first filters that sum to zero.
+
+    From torch's start, the features are almost all background, and a learner spends its first
+    thousands of updates on finding Pong's ball.
+    """
+    for layer in (first, *rest):
+        layer.weight.mul_(math.sqrt(6))  # from +-1/sqrt(fan_in) to a variance of 2/fan_in
+        layer.get_parameter("bias").zero_()
+    first.weight.sub_(first.weight.mean((1, 2, 3), keepdim=True)).mul_(CONTRAST_GAIN)
+
+
+def _flat(planes: Tensor) -> Tensor:
+    return planes.permute(0, 2, 3, 1).flatten(1)[None]
+
+
+class Convolutions(Encoder):
+    """Those of Mnih et al. (2015), or of other `shapes`, for one run. `screens` are Atari's."""
+
+    def __init__(
+        self,
+        channels: int,
+        scale: nn.Module | None,
+        shapes: list[tuple[int, int, int, int]],
+        *,
+        screens: bool = False,
+        layer_norm: bool = False,
+        contrast: bool = False,
+    ) -> None:
+        super().__init__(None if screens else scale)
+        widths = [channels, *(filters for filters, *_ in shapes)]
+        layers = [_convolution(width, *shape) for width, shape in zip(widths, shapes, strict=False)]
+        if contrast:
+            _start_from_contrast(*layers)
+        self.layers, self.screens = nn.ModuleList(layers), screens
+        self.norms = nn.ModuleList(map(ChannelNorm, widths[1:] if layer_norm else []))
+
+    def forward(self, observations: Tensor) -> Tensor:
+        planes = self.scale(observations)[0].flatten(1, 2)
+        for index, layer in enumerate(cast(list[nn.Conv2d], self.layers)):
+            product = convolve_screens if self.screens and not index else convolve
+            planes = product(planes, layer, relu=not self.norms)
+            if self.norms:
+                planes = self.norms[index](planes).relu()
+        return _flat(planes)
+
+
+class Residual(nn.Sequential):
+    def __init__(self, channels: int, layer_norm: bool) -> None:
+        super().__init__()
+        for _ in range(2):
+            self.append(_activation(channels, layer_norm))
+            self.append(_convolution(channels, channels, 3, 1, 1))
+
+    def forward(self, planes: Tensor) -> Tensor:
+        return planes + super().forward(planes)
+
+
+class Impala(Encoder):
+    """Three stages of a convolution, a pooling and two residual blocks (Espeholt et al. 2018)."""
+
+    def __init__(
+        self,
+        channels: int,
+        scale: nn.Module | None,
+        width: int,
+        *,
+        layer_norm: bool,
+        contrast: bool,
+    ) -> None:
+        super().__init__(scale)
+        self.layers = nn.Sequential()
+        for filters in (width * each for each in IMPALA_FILTERS):
+            self.layers.extend([_convolution(channels, filters, 3, 1, 1), nn.MaxPool2d(3, 2, 1)])
+            self.layers.extend(Residual(filters, layer_norm) for _ in range(2))
+            channels = filters
+        self.layers.append(_activation(channels, layer_norm))
+        if contrast:
+            _start_from_contrast(cast(nn.Conv2d, self.layers[0]))
+
+    def forward(self, observations: Tensor) -> Tensor:
+        planes = self.scale(observations)[0].flatten(1, 2)
+        return _flat(self.layers(planes.contiguous(memory_format=torch.channels_last)))

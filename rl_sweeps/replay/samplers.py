@@ -1,7 +1,8 @@
 """Which steps an update learns from."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -16,7 +17,10 @@ class SamplerContext:
     store: Store
     streams: Streams  # the only source of randomness; its device is the learner's
     items: int  # how many slots each run draws for an update
-    budget: int  # agent steps
+    budget: int  # the agent steps that schedules are spread over
+
+    def only(self, run: int) -> Self:
+        return replace(self, store=self.store.only(run), streams=self.streams.only(run))
 
 
 class Sampler(Stateful, ABC):

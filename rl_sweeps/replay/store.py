@@ -1,12 +1,14 @@
 """Replay's memory: every frame once, and the ledger's tables where the learner can read them."""
 
+import copy
 import math
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from rl_sweeps.envs.base import EnvSpec, Step
+from rl_sweeps.envs.base import Step
 from rl_sweeps.replay.ledger import AGE, AHEAD, CURRENT, REACHED, Rules, empty_ledger, record
 from rl_sweeps.state import State, Stateful
 
@@ -32,7 +34,6 @@ class Store(Stateful):
 
     def __init__(
         self,
-        spec: EnvSpec,
         first: np.ndarray,
         capacity: int,
         rules: Rules,
@@ -55,8 +56,8 @@ class Store(Stateful):
             for name in ("links", "targets", "ready", "counts", "changed_slots")
         }
         # One last row stays blank: it pads the stacks at the start of an episode.
-        shape = (runs * self._slots + 1, *spec.shape)
-        self._frames = zeros(shape, spec.dtype, home_of_frames(shape, spec.dtype, device))
+        shape, dtype = (runs * self._slots + 1, *first.shape[2:]), first.dtype.name
+        self._frames = zeros(shape, dtype, home_of_frames(shape, dtype, device))
         self.restart(np.zeros((runs, envs), bool), first)
 
     @property
@@ -70,6 +71,14 @@ class Store(Stateful):
     @property
     def on_learner(self) -> bool:
         return self._frames.device == self._row_offsets.device
+
+    def only(self, run: int) -> Self:
+        """For reading one run's steps. It shares the live tables."""
+        view, own = copy.copy(self), slice(run, run + 1)
+        view._row_offsets = self._row_offsets[own]
+        by_run = ("ready", "counts", "changed_slots")  # The others are read by row.
+        view._tables = self._tables | {name: self._tables[name][own] for name in by_run}
+        return view
 
     def can_sample(self) -> bool:
         """True from the same step in every run, so that a pack stays in lock step."""

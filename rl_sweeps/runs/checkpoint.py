@@ -4,11 +4,14 @@ The JSON is the state with each array replaced by its dtype and shape, so loadin
 Arrays stream piece by piece from and into the live ones, so neither needs a second copy.
 """
 
+import copy
 import io
 import json
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +19,9 @@ import numpy as np
 import zstandard
 
 from rl_sweeps.errors import UserError
+from rl_sweeps.runs import format_1
 from rl_sweeps.runs.folder import FORMAT_VERSION, atomic_file
-from rl_sweeps.state import State, Stateful, is_array
+from rl_sweeps.state import Open, State, Stateful, is_array
 
 PIECE_BYTES = 2**24
 KEPT = 2  # the newest, and one to fall back on
@@ -83,6 +87,7 @@ def save(folder: Path, progress: int, state: State, threads: int = 1) -> None:
 class Checkpoint:
     path: Path
     state: State
+    version: int
 
     @property
     def progress(self) -> int:
@@ -99,29 +104,54 @@ class Checkpoint:
         entries = _array_entries(header["state"])
         if found != sum(dtype.itemsize * math.prod(shape) for _, dtype, shape in entries):
             raise ValueError("it is cut short")
-        return cls(path, header["state"])
+        return cls(path, header["state"], header["format_version"])
 
     def load(self, part: Stateful, run: int) -> None:
-        live = part.state_dict(run)
+        live, state, is_old = part.state_dict(run), copy.deepcopy(self.state), self.version == 1
+        if not is_old:
+            for names in _missing(live, state):
+                raise self._misfit(names)
         with _open(self.path) as stream:
             stream.readline()
             for names, dtype, shape in _array_entries(self.state):
-                for piece in _pieces(self._destination(live, names, shape)):
+                array = self._destination(live, names, shape, required=not is_old)
+                array = np.empty(shape, dtype) if array is None else array
+                for piece in _pieces(array):
                     values = np.empty(piece.shape, dtype)
                     stream.readinto(values.reshape(-1).view(np.uint8).data)
                     piece[...] = values if isinstance(piece, np.ndarray) else _tensor(values)
-        part.load_state_dict(run, self.state)
+                reduce(getitem, names[:-1], state)[names[-1]] = array
+        if is_old:
+            format_1.lay_out_anew(state, live)
+        part.load_state_dict(run, state)
 
-    def _destination(self, live: Any, names: tuple[str, ...], shape: list[int]) -> Any:
+    def _destination(
+        self, live: Any, names: tuple[str, ...], shape: list[int], required: bool
+    ) -> Any:
         """A part may save only the used corner of an array."""
         for name in names:
-            live = live.get(name, {})
+            required &= not isinstance(live, Open)
+            live = live.get(name) if isinstance(live, dict) else None
+        if not (is_array(live) or required):
+            return None
         if getattr(live, "ndim", 0) != len(shape) or np.less(live.shape, shape).any():
-            raise UserError(
-                f"{self.path} does not fit this code at {'.'.join(names)}. "
-                "Restore the code that wrote it, or launch a new sweep."
-            )
+            raise self._misfit(names)
         return live[tuple(map(slice, shape))]
+
+    def _misfit(self, names: tuple[str, ...]) -> UserError:
+        return UserError(
+            f"{self.path} does not fit this code at {'.'.join(names)}. "
+            "Restore the code that wrote it, or launch a new sweep."
+        )
+
+
+def _missing(live: Any, saved: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    """The arrays and numbers that would silently keep their first values."""
+    if isinstance(live, dict) and not isinstance(live, Open):
+        for name, value in live.items():
+            yield from _missing(value, (saved or {}).get(name), (*path, name))
+    elif saved is None and (is_array(live) or isinstance(live, int | float)):
+        yield path
 
 
 def _tensor(values: np.ndarray) -> Any:

@@ -12,7 +12,7 @@ from typing import Any
 import numba
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from rl_sweeps.compute.cpu.calls import run_parallel, shares
 from rl_sweeps.compute.cpu.lanes import add_scaled, at_least, load, scratch, store, zeros
@@ -77,6 +77,7 @@ def _forward(
     taps: np.ndarray,
     bias: np.ndarray,
     sums: np.ndarray,
+    floor: float,
     shades: np.ndarray,
     out: np.ndarray,
 ) -> None:
@@ -92,7 +93,7 @@ def _forward(
             for y in range(OUT_SIDE):
                 source, target = (y + 1) * ROW + FILTERS, (item * OUT_SIDE + y) * OUT_SIDE * FILTERS
                 for at in range(0, OUT_SIDE * FILTERS, LANES):
-                    store(out, target + at, at_least(load(padded, source + at, LANES), 0.0))
+                    store(out, target + at, at_least(load(padded, source + at, LANES), floor))
 
 
 @parallel_kernel
@@ -101,6 +102,7 @@ def _backward(
     frames: np.ndarray,
     shades: np.ndarray,
     out: np.ndarray,
+    floor: float,
     out_gradient: np.ndarray,
     tap_gradients: np.ndarray,
     base_gradients: np.ndarray,
@@ -113,7 +115,7 @@ def _backward(
                 target = padded[(y + 1) * ROW + FILTERS :]
                 source, active = out_gradient[item, y], out[item, y]
                 for index in range(len(source)):
-                    target[index] = source[index] * np.float32(active[index] > 0)
+                    target[index] = source[index] * np.float32(active[index] > np.float32(floor))
             total = zeros(LANES)
             for start in range(0, len(padded), LANES):
                 total = add_scaled(total, 1.0, load(padded, start, LANES))
@@ -123,23 +125,24 @@ def _backward(
 
 class _Changes(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, frames: Tensor, taps: Tensor, bias: Tensor, sums: Tensor) -> Tensor:
+    def forward(
+        context: Any, frames: Tensor, taps: Tensor, bias: Tensor, sums: Tensor, floor: float
+    ) -> Tensor:
         items = len(frames)
         shades, out = frames.new_empty(items), torch.empty(items, OUT_SIDE, OUT_SIDE * FILTERS)
-        parts = np.array(shares(items, torch.get_num_threads()))
-        run_parallel(_forward, parts, frames, taps, bias, sums, shades, out)
+        context.parts, context.floor = np.array(shares(items, torch.get_num_threads())), floor
+        run_parallel(_forward, context.parts, frames, taps, bias, sums, floor, shades, out)
         context.save_for_backward(frames, shades, out)
         return out
 
     @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[None, Tensor, Tensor, Tensor]:
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         frames, shades, out = context.saved_tensors
-        items, stack, _ = frames.shape
-        parts = np.array(shares(items, torch.get_num_threads()))
+        (items, stack, _), parts, arrived = frames.shape, context.parts, gradients[0].contiguous()
         taps, bases = torch.zeros(len(parts), stack * 16 * TAPS), torch.empty(items, 2, FILTERS)
-        run_parallel(_backward, parts, frames, shades, out, gradients[0].contiguous(), taps, bases)
+        run_parallel(_backward, parts, frames, shades, out, context.floor, arrived, taps, bases)
         bases = bases.sum(1)
-        return None, taps.sum(0), bases.sum(0), (bases * shades[:, None]).sum(0)
+        return None, taps.sum(0), bases.sum(0), (bases * shades[:, None]).sum(0), None
 
 
 @cache
@@ -153,12 +156,20 @@ def _tap_layout(stack: int, scale: float) -> tuple[Tensor, Tensor]:
     return torch.from_numpy(places), torch.from_numpy(later_frames)
 
 
-def convolve_pixels(frames: Tensor, weight: Tensor, bias: Any, scale: float) -> Tensor:
-    """`relu(conv2d(frames * scale, weight, bias, stride=4))` for uint8 [item, stack, 84, 84]."""
+def fits(frames: Tensor, layer: nn.Conv2d) -> bool:
+    form = frames.shape[2:], layer.out_channels, layer.kernel_size, layer.stride, layer.padding
+    return form == ((SIDE, SIDE), FILTERS, (8, 8), (4, 4), (0, 0))
+
+
+def convolve_pixels(
+    frames: Tensor, weight: Tensor, bias: Any, scale: float, rectified: bool
+) -> Tensor:
+    """`conv2d(frames * scale, weight, bias, stride=4)` for uint8 [item, stack, 84, 84]."""
     places, later_frames = _tap_layout(frames.shape[1], scale)
     with torch.autocast("cpu", enabled=False):
         taps = weight.permute(0, 2, 3, 1).flatten().index_select(0, places)
         taps = later_frames @ taps.view(len(later_frames), -1)
         sums = taps[0].view(-1, FILTERS).sum(0)  # each filter's answer to one flat shade
-    outputs = _Changes.apply(frames.flatten(2).contiguous(), taps.flatten(), bias, sums)
+    floor = 0.0 if rectified else -np.inf
+    outputs = _Changes.apply(frames.flatten(2).contiguous(), taps.flatten(), bias, sums, floor)
     return outputs.unflatten(2, (OUT_SIDE, FILTERS)).permute(0, 3, 1, 2)

@@ -72,6 +72,11 @@ def multiply_into(
         run_kernel(tiles.multiply_region, regions[0], *work)
 
 
+@lru_cache(maxsize=256)
+def _zeros(columns: int) -> Tensor:
+    return torch.from_numpy(np.zeros(columns, np.float32))  # A recording would repeat torch's.
+
+
 def multiply(
     left: Matrices, right: Matrices, bias: Tensor | None = None, rectified: bool = False
 ) -> Tensor:
@@ -85,6 +90,6 @@ def multiply(
         return out.relu_() if rectified else out
     out = torch.empty(runs, rows, columns)
     if bias is None:
-        bias = torch.from_numpy(np.zeros(columns, np.float32))
+        bias = _zeros(columns)
     multiply_into(Matrices(out), left, right, Matrices(bias.expand_as(out)), rectified)
     return out

@@ -13,6 +13,8 @@ from torch import Tensor, nn
 
 from rl_sweeps.compute.cpu.calls import run_kernel
 from rl_sweeps.compute.cpu.product import Matrices, multiply, multiply_into
+from rl_sweeps.compute.cpu.tiles import DEPTH
+from rl_sweeps.errors import UserError
 from rl_sweeps.kernels import lean_kernel
 
 
@@ -48,6 +50,11 @@ class _Layer(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        if torch.is_grad_enabled():
+            raise UserError(
+                "The CPU's fast layers cannot be differentiated twice. Call the network inside "
+                "`with rl_sweeps.compute.layers.plain_torch():`."
+            )
         (inputs, weight, out), (gradient,) = context.saved_tensors, gradients
         if out is None:
             bias_gradient = gradient.sum(1, keepdim=True)
@@ -81,15 +88,24 @@ def _windows(planes: Tensor, size: int, stride: int) -> Matrices:
     return Matrices(windows.permute(0, 1, 2, 4, 5, 3).flatten(4)[None], row_axes=3)
 
 
-def convolve_rectified(planes: Tensor, layer: nn.Conv2d) -> Tensor:
-    """`relu(layer(planes))` for the later Nature convolutions, whose windows are whole tiles."""
-    size, stride, side = layer.kernel_size[0], layer.stride[0], planes.shape[-1]
+def fits(planes: Tensor, layer: nn.Conv2d) -> bool:
+    """Whether each row of a window is whole tiles, as in the later Nature convolutions."""
+    row = layer.kernel_size[0] * planes.shape[1]
+    return layer.padding == (0, 0) and (layer.kernel_size[0], row) in (
+        (4, 2 * DEPTH),
+        (3, 3 * DEPTH),
+    )
+
+
+def sparse_convolution(planes: Tensor, layer: nn.Conv2d, rectified: bool) -> Tensor:
+    """`layer(planes)` for a layer that `fits`, with a ReLU if `rectified`."""
+    size, stride = layer.kernel_size[0], layer.stride[0]
     outputs = _Layer.apply(
         planes.permute(0, 2, 3, 1).contiguous(),
         layer.weight.permute(0, 2, 3, 1).flatten(1).T[None],
         layer.get_parameter("bias").view(1, 1, -1),
         partial(_windows, size=size, stride=stride),
-        True,
+        rectified,
     )
-    side = (side - size) // stride + 1
-    return outputs.view(len(planes), side, side, -1).permute(0, 3, 1, 2)
+    sides = [(side - size) // stride + 1 for side in planes.shape[2:]]
+    return outputs.view(len(planes), *sides, -1).permute(0, 3, 1, 2)

@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - override /bootstrap: munchausen
+  - override /algo: dqn

@@ -1,0 +1,226 @@
+"""What a function reads of Python's own state, which a recording of its tensors would freeze.
+
+The function is watched as it runs. Every attribute, global and container that its code names is
+then guarded: a recording holds for as long as none of them changes.
+"""
+
+import pickle
+import random
+import sys
+import zlib
+from collections import deque
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import chain
+from operator import call, is_
+from types import CodeType, FrameType, FunctionType, MethodType, ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+LIBRARIES = {"torch", "numpy", "numba", "llvmlite", *sys.stdlib_module_names} - {"__main__"}
+# These work on tensors' memory, and tell the recording themselves.
+TRUSTED = tuple(f"rl_sweeps.compute.{name}" for name in ("cpu", "capture", "bindings", "guards"))
+HOST_READS = {"tolist", "numpy"}  # A recording sees `item` and its kind by itself.
+OUTSIDE_WORLD = {"print", "breakpoint", "input", "open", "write", "urandom"}
+PLAIN = (int, float, complex, str, bytes, type(None), np.generic, torch.dtype, torch.device)
+CONTAINERS = (list, dict, set, deque)
+
+
+def is_library(module: str | None) -> bool:
+    return (module or "").partition(".")[0] in LIBRARIES
+
+
+def names_in(code: CodeType) -> set[str]:
+    """Text counts too, as it may be handed to `getattr`."""
+    return {code.co_name, *code.co_names, *(c for c in code.co_consts if isinstance(c, str))}
+
+
+def place_of(frame: FrameType | None) -> str:
+    """The innermost line outside libraries that led to this frame."""
+    while frame and (is_library(name := frame.f_globals.get("__name__", "")) or _trusted(name)):
+        frame = frame.f_back
+    return f"{frame.f_code.co_qualname} (line {frame.f_lineno})" if frame else "its code"
+
+
+def _trusted(module: str) -> bool:
+    return module.startswith(TRUSTED)
+
+
+def contents(value: Any) -> Any:
+    """Something that differs whenever the value does. An ordinary object counts as itself."""
+    if isinstance(value, PLAIN):
+        return repr(value)
+    if isinstance(value, Tensor):
+        return contents(value.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy())
+    if isinstance(value, np.ndarray):
+        return zlib.crc32(value.tobytes())
+    if isinstance(value, (*CONTAINERS, tuple)):
+        return [contents(item) for item in (value.items() if isinstance(value, dict) else value)]
+    if isinstance(value, Iterator):
+        return object()  # There is no telling how far it has gone.
+    if _is_opaque(value):
+        with suppress(Exception):
+            return pickle.dumps(value)
+    return id(value)
+
+
+def _is_opaque(value: Any) -> bool:
+    """Whether it may change with no attribute to show for it, as a random generator does."""
+    if isinstance(value, np.ndarray | random.Random | Iterator):
+        return True
+    known = (*PLAIN, *CONTAINERS, tuple, Tensor, torch.Generator)
+    return not (hasattr(value, "__dict__") or callable(value) or isinstance(value, known))
+
+
+class _Call(NamedTuple):
+    code: CodeType
+    arguments: dict[str, Any]
+    module: dict[str, Any]
+
+
+class Watch:
+    """Notes the Python calls made within it, and anything that no replay could repeat."""
+
+    def __init__(self) -> None:
+        self.calls: list[_Call] = []
+        self.problem: str | None = None
+        self._importing: FrameType | None = None
+
+    def __enter__(self) -> "Watch":
+        self._profiler: Any = sys.getprofile()
+        sys.setprofile(self._note)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if hasattr(self._profiler, "enable"):  # cProfile
+            self._profiler.enable()
+        else:
+            sys.setprofile(self._profiler)
+
+    def _note(self, frame: FrameType, event: str, function: Any) -> None:
+        if self._importing or frame.f_code.co_name == "<module>":  # That happens only once.
+            self._importing = self._importing or frame
+            if event == "return" and frame is self._importing:
+                self._importing = None
+            return
+        if event not in ("call", "c_call") or _trusted(name := frame.f_globals.get("__name__", "")):
+            return
+        code = frame.f_code
+        if event == "c_call":
+            called = getattr(function, "__name__", "")
+            reads = called in HOST_READS and isinstance(function.__self__, Tensor)
+            leaves = called in OUTSIDE_WORLD or getattr(function, "__module__", "") == "time"
+            if reads or (leaves and not is_library(name)):
+                self.problem = self.problem or f"{place_of(frame)} calls {called}()"
+        elif name == "pdb":
+            self.problem = self.problem or "it stops in a debugger"
+        elif not is_library(name) or (name.startswith("torch.nn.") and code.co_name == "forward"):
+            self.calls.append(_Call(code, dict(frame.f_locals), frame.f_globals))
+
+    def code(self) -> set[CodeType]:
+        return {each.code for each in self.calls}
+
+
+class Guards:
+    """The state that the watched calls can read, as it stands now.
+
+    With `earlier`, only what that watch reached too: the rest is made anew by each call.
+    """
+
+    def __init__(self, watch: Watch, earlier: "Guards | None" = None) -> None:
+        self._reached: dict[int, Any] = {}  # It keeps them alive, so that no id is used again.
+        self._lasting = earlier._reached if earlier else None
+        self._slots: dict[tuple[int, str], tuple[str, Callable[[], Any]]] = {}
+        self._containers: dict[int, tuple[str, Collection[Any]]] = {}
+        self._opaque: dict[int, tuple[str, Any, Any]] = {}
+        for code, arguments, module in watch.calls:
+            names, seen = names_in(code), set[int]()
+            self._look_in(module, module.get("__name__", ""), names, seen)
+            for name, value in arguments.items():
+                if name.isidentifier():  # A comprehension is handed its iterator as `.0`.
+                    self._visit(value, name, names, seen)
+        self._lasting = None
+        self._getters = [getter for _, getter in self._slots.values()]
+        self._views = [view for _, view in self._containers.values()]
+        self._values, self._sizes = self._read(), list(map(len, self._views))
+
+    def _lasts(self, holder: Any) -> bool:
+        if self._lasting is not None and id(holder) not in self._lasting:
+            return False
+        self._reached[id(holder)] = holder
+        return True
+
+    def _look_in(
+        self, holder: Any, label: str, names: set[str], seen: set[int], owner: Any = None
+    ) -> None:
+        owner = holder if owner is None else owner  # A class's `vars` is a new object each time.
+        for name in names & holder.keys():
+            value = holder[name]
+            is_code = isinstance(value, FunctionType | ModuleType | type | property)
+            if not is_code and self._lasts(owner):
+                self._slots[id(owner), name] = f"{label}.{name}", partial(holder.get, name)
+            self._visit(value, f"{label}.{name}", names, seen)
+
+    def _visit(self, value: Any, label: str, names: set[str], seen: set[int]) -> None:
+        if isinstance(value, (*PLAIN, Tensor)) or id(value) in seen:
+            return
+        seen.add(id(value))
+        if isinstance(value, (*CONTAINERS, tuple)):
+            items = value.values() if isinstance(value, dict) else value
+            if not isinstance(value, tuple) and self._lasts(value):
+                self._containers[id(value)] = label, items
+            for item in items:
+                self._visit(item, label, names, seen)
+        elif _is_opaque(value):
+            if self._lasts(value):
+                self._opaque[id(value)] = label, value, contents(value)
+        elif isinstance(value, FunctionType):
+            self._visit_closure(value, names, seen)
+        elif isinstance(value, type | ModuleType):
+            for owner in getattr(value, "__mro__", [value]):
+                if not is_library(owner.__module__ if isinstance(owner, type) else owner.__name__):
+                    self._look_in(vars(owner), owner.__name__, names, seen, owner)
+        elif isinstance(value, MethodType) or not hasattr(value, "__dict__"):
+            self._visit(getattr(value, "__self__", None), label, names, seen)
+        else:
+            holders = [vars(value)]
+            if isinstance(value, nn.Module):
+                holders += [value._parameters, value._buffers, value._modules]
+            for holder in holders:
+                self._look_in(holder, type(value).__name__, names, seen)
+            self._visit(type(value), label, names, seen)
+
+    def _visit_closure(self, function: FunctionType, names: set[str], seen: set[int]) -> None:
+        if is_library(function.__module__) or _trusted(function.__module__ or ""):
+            return
+        self._look_in(vars(function), function.__name__, names, seen)
+        for name, cell in zip(
+            function.__code__.co_freevars, function.__closure__ or (), strict=True
+        ):
+            if name != "__class__" and self._lasts(cell):
+                self._slots[id(cell), name] = name, partial(getattr, cell, "cell_contents", None)
+
+    def _read(self) -> list[Any]:
+        return [*map(call, self._getters), *chain.from_iterable(self._views)]
+
+    def changed(self) -> str | None:
+        """The name of something that is no longer as it was."""
+        for label, value, before in self._opaque.values():
+            if contents(value) != before:
+                return label
+        values = self._read()
+        if len(values) == len(self._values) and all(map(is_, values, self._values)):
+            return None
+        labels = [label for label, _ in self._slots.values()]
+        for (label, view), size in zip(self._containers.values(), self._sizes, strict=True):
+            if len(view) != size:
+                return label
+            labels += [label] * size
+        for label, now, before in zip(labels, values, self._values, strict=True):
+            if now is not before and not (isinstance(now, PLAIN) and repr(now) == repr(before)):
+                return label
+        return None

@@ -1,0 +1,74 @@
+"""The products that layers are made of. In fp32 on a CPU, they run in kernels that skip zeros."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from rl_sweeps.compute.cpu import pixels, rectified
+
+_PLAIN = ContextVar("plain_torch", default=False)
+
+
+@contextmanager
+def plain_torch() -> Iterator[None]:
+    """Use torch's own operations, which can be exported, and differentiated twice."""
+    token = _PLAIN.set(True)
+    try:
+        yield
+    finally:
+        _PLAIN.reset(token)
+
+
+def _has_kernels(inputs: Tensor) -> bool:
+    return inputs.is_cpu and not _PLAIN.get()
+
+
+def _skips_zeros(inputs: Tensor) -> bool:
+    is_fp32 = inputs.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    return is_fp32 and _has_kernels(inputs)
+
+
+def affine(inputs: Tensor, weight: Tensor, bias: Tensor, relu: bool = False) -> Tensor:
+    """`inputs @ weight + bias` for [run, item, n], [run, n, m] and [run, 1, m]."""
+    if inputs.ndim != 3 or (inputs.shape[0], inputs.shape[2]) != weight.shape[:2]:
+        raise ValueError(
+            f"This layer takes [{len(weight)}, item, {weight.shape[1]}], "
+            f"and was given {list(inputs.shape)}."
+        )
+    if _skips_zeros(inputs):
+        return rectified.sparse_affine(inputs, weight, bias, relu)
+    outputs = torch.baddbmm(bias, inputs, weight)
+    return outputs.relu_() if relu else outputs
+
+
+def convolve(planes: Tensor, layer: nn.Conv2d, relu: bool = False) -> Tensor:
+    """`layer(planes)` for planes [item, channel, y, x]."""
+    if _skips_zeros(planes) and rectified.fits(planes, layer):
+        return rectified.sparse_convolution(planes, layer, relu)
+    planes = planes.contiguous(memory_format=torch.channels_last)
+    outputs = functional.conv2d(planes, layer.weight, layer.bias, layer.stride, layer.padding)
+    return outputs.relu_() if relu else outputs
+
+
+def convolve_screens(screens: Tensor, layer: nn.Conv2d, relu: bool = False) -> Tensor:
+    """`layer(screens / 255)` for bytes [item, stack, y, x] that are mostly one background shade."""
+    if _has_kernels(screens) and pixels.fits(screens, layer):
+        return pixels.convolve_pixels(screens, layer.weight, layer.bias, 1 / 255, relu)
+    return convolve(screens.contiguous(memory_format=torch.channels_last) * (1 / 255), layer, relu)
+
+
+@cache
+@torch.enable_grad()
+def compile_kernels(threads: int, screens: bool) -> None:
+    """For torch's present number of threads, so that compiling is no part of the training time."""
+    inputs, weight = torch.ones(1, 2, 1), torch.ones(1, 1, 1, requires_grad=True)
+    affine(inputs, weight, weight, relu=True).sum().backward()
+    if screens:
+        weight, bias = torch.ones(pixels.FILTERS, 1, 8, 8), torch.ones(pixels.FILTERS)
+        blank = torch.zeros(2, 1, pixels.SIDE, pixels.SIDE, dtype=torch.uint8)
+        pixels.convolve_pixels(blank, weight, bias.requires_grad_(), 1.0, True).sum().backward()
