@@ -24,7 +24,7 @@ PER_FIGURE = len(MARKERS)
 FONT = "STIXGeneral"  # It comes with matplotlib, and matches the Times of most papers.
 MOST_LINES = 4  # of one name or title
 # In units of the font's size.
-LEFT, RIGHT, LINE, X_LABELS, Y_TICKS, HANDLE = 5.8, 1.2, 1.2, 3.2, 4.0, 5.0
+LEFT, RIGHT, LINE, X_LABELS, Y_TICKS, HANDLE = 5.3, 1.2, 1.5, 3.2, 3.8, 5.0
 Look = dict[str, Any]
 
 
@@ -61,7 +61,7 @@ def look(rank: int, colour: str | None = None) -> Look:
 
 
 def tick(value: float, _: object = None) -> str:
-    if abs(value) >= 10_000:
+    if abs(value) >= 1000:
         return EngFormatter(sep="")(value)
     return f"{value:z.6g}".replace("-", "\N{MINUS SIGN}")
 
@@ -108,7 +108,7 @@ class Canvas:
         inner = pitch - Y_TICKS * em
         titles = [self.wrapped(title, inner / 1.2) for title in titles]  # Titles are larger.
         x_label = self.wrapped(axes[0], inner + em)
-        above = (LINE * _lines(titles) + 0.9) * em
+        above = (1.2 * LINE * _lines(titles) + 0.3) * em
         row_pitch = above + height + (X_LABELS + LINE * x_label.count("\n")) * em
 
         names = [self.wrapped(name, width - (HANDLE + 1) * em) for name in legend]
@@ -118,7 +118,7 @@ class Canvas:
         total = rows * row_pitch
         if names:
             lines = sorted((_lines([name]) for name in names), reverse=True)[:legend_rows]
-            total += (LINE * sum(lines) + 0.35 * legend_rows + 0.3) * em
+            total += (LINE * sum(lines) + 0.3) * em
         figure, plots = Figure((width, total)), []
         for index, title in enumerate(titles):
             row, column = divmod(index, columns)

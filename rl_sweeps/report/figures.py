@@ -113,7 +113,7 @@ class Painter(Canvas):
         """Each row has a caption, an estimate, the method whose look it takes, and single seeds."""
         names = [self.wrapped(row[0], 0.42 * self.config.column_inches) for row in rows]
         left = max(map(self.length, names)) + 1.2 * self.em
-        pitch = (LINE * max(name.count("\n") + 1 for name in names) + 0.9) * self.em
+        pitch = (LINE * max(name.count("\n") + 1 for name in names) + 0.4) * self.em
         figure, (plot,) = self.plots(
             [title], (axis, ""), left=left, height=pitch * (len(rows) + 0.2)
         )

@@ -60,7 +60,7 @@ def _is_missing(entry: Entry) -> bool:
 
 def _decimals(entries: Sequence[Entry]) -> int:
     """Three digits of the largest number, or up to five where a typical interval needs them."""
-    values = [entry.value if isinstance(entry, Estimate) else entry for entry in entries]
+    values = [v for entry in entries for v in (entry if isinstance(entry, Estimate) else [entry])]
     sizes = [abs(v) for v in values if isinstance(v, float) and math.isfinite(v) and v]
     if not sizes:
         return 0

@@ -7,7 +7,7 @@ from pathlib import Path
 from rl_sweeps import labels
 from rl_sweeps.errors import UserError
 from rl_sweeps.labels import Names, Settings
-from rl_sweeps.runs.folder import CONFIG, RunFolder, read_json
+from rl_sweeps.runs.folder import CONFIG, TRIALS, RunFolder, read_json
 
 TUNING = "tuning.json"  # beside the winners' run folders
 CAN_CHANGE = ("steps", "episodes", "schedule_steps", "eval")  # for a run that has been trained
@@ -28,12 +28,14 @@ def checked_settings(folder: RunFolder) -> Settings:
 
 
 def _configs_in(sweep: Path) -> dict[str, Settings]:
-    """One for each stem. Damaged ones are passed over."""
+    """One for each stem. Damaged ones, and trials outside their own folder, are passed over."""
     configs: dict[str, Settings] = {}
     for path in sorted(sweep.glob(f"*/{CONFIG}")):
         if (stem := stem_of(path.parent)) not in configs:
             with suppress(UserError):
-                configs[stem] = checked_settings(RunFolder(path.parent))
+                settings = checked_settings(RunFolder(path.parent))
+                if settings.get("stage") != "tuning" or sweep.name == TRIALS:
+                    configs[stem] = settings
     return configs
 
 
@@ -85,4 +87,4 @@ def name_of(folder: RunFolder) -> Names:
     path = folder.path.resolve()
     if stem_of(path) not in _names_in(path.parent):
         _names_in.cache_clear()
-    return _names_in(path.parent)[stem_of(path)]
+    return _names_in(path.parent).get(stem_of(path)) or labels.names([folder.settings()])[0]

@@ -36,7 +36,7 @@ def tuned(tmp_path):
         )
     record = {"score": "auto", "seeds": [100], "searches": searches}
     (tmp_path / "s/tuning.json").write_text(json.dumps(record))
-    for trial in invent("variant=dqn algo.lr=0.001 seed=100,101 sweep=s", tmp_path):
+    for trial in invent("variant=dqn algo.lr=0.005 seed=100,101 sweep=s", tmp_path):
         conclude(trial, 186.0)
         trial.write_config(trial.settings() | {"stage": "tuning"})
     (tmp_path / "s/tuning").mkdir()
