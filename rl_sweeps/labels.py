@@ -26,8 +26,6 @@ BOOKKEEPING = {
     *("sweep", "recipe", "variant", "experiment"),
     *("eval.video", "eval.every_steps", "eval.periodic_episodes", "env.info_keys", "env.isolate"),
 }
-TOP_LEVEL = ("steps", "episodes", "num_envs", "precision", "code")
-SWITCHES = {"algo.double", "network.dueling"}  # an option's name usually says what these are
 
 
 class Names(NamedTuple):
@@ -176,66 +174,3 @@ def caveats(result: dict[str, Any]) -> list[str]:
         "episodes cut": bool(result.get("eval_cut_episodes")),
     }
     return [caveat for caveat, true in applies.items() if true]
-
-
-def varying_settings(
-    all_settings: Sequence[Settings], places: Sequence[Any]
-) -> list[dict[str, str]]:
-    """For each config, its values of the fields that differ among like configs in its place.
-
-    Configs are alike for a field when they have the same recipe, and the same kinds of algo and of
-    that field's group. What follows from a recipe or a name is thus no finding of its own.
-    """
-    entries = []
-    for settings, place in zip(all_settings, places, strict=True):
-        peers = place, settings["algo"]["kind"], settings.get("recipe")
-        entry: dict[str, Any] = {"recipe": (peers[:2], shown(settings.get("recipe")))}
-        entry |= {key: (peers, shown(settings.get(key))) for key in TOP_LEVEL}
-        for group in METHOD_GROUPS:
-            for name, value in settings[group].items():
-                key = f"{group}.{name}"
-                if name not in ("name", "kind", "n_step"):
-                    option = settings[group]["name" if key in SWITCHES else "kind"]
-                    entry[key] = ((*peers, option), shown(value))
-        entries.append(entry)
-    seen = defaultdict(set)
-    for entry in entries:
-        for key, (alike, text) in entry.items():
-            seen[key, alike].add(text)
-    return [{k: text for k, (peers, text) in e.items() if len(seen[k, peers]) > 1} for e in entries]
-
-
-def label(settings: Settings, varying: dict[str, str]) -> str:
-    return " ".join([method_name(settings), *(f"{key}={text}" for key, text in varying.items())])
-
-
-def place_names(all_settings: Sequence[Settings]) -> list[tuple[str, str]]:
-    """Each config's env, and whatever sets its protocol apart from others on that env."""
-    places = [(env_label(settings), protocol(settings)) for settings in all_settings]
-    seen = defaultdict(set)
-    for env, rules in places:
-        for key, text in rules.items():
-            seen[env, key].add(text)
-    return [
-        (env, ", ".join(f"{key}={text}" for key, text in rules.items() if len(seen[env, key]) > 1))
-        for env, rules in places
-    ]
-
-
-def place_title(env: str, remark: str) -> str:
-    return f"{env} ({remark})" if remark else env
-
-
-def components(settings: Settings) -> dict[str, str]:
-    """The choices that an ablation switches one by one, whichever option bundles them."""
-    algo, network = settings["algo"], settings["network"]
-    built_in = ":" not in network["kind"]
-    return {
-        "algo": "dqn" if algo["name"] == "double_dqn" else algo["name"],
-        "algo.double": shown(algo.get("double", False)),
-        "network": network["kind"] if built_in else network["name"],
-        "network.dueling": shown(network.get("dueling", False)),
-        "buffer": settings["buffer"]["name"],
-        "buffer.n_step": shown(settings["buffer"]["n_step"]),
-        "exploration": settings["exploration"]["name"],
-    }

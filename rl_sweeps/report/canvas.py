@@ -93,12 +93,13 @@ class Canvas:
         axes: tuple[str, str],
         legend: Mapping[str, Look] | None = None,
         *,
+        wide: bool = False,
         left: float | None = None,
         height: float | None = None,
     ) -> tuple[Figure, list[Axes]]:
-        """One plot is a column wide, and several are a grid that spans the page."""
+        """A plot for each title, in a figure that spans a column or else the page."""
         config, em, legend = self.config, self.em, legend or {}
-        width = config.page_inches if len(titles) > 1 else config.column_inches
+        width = config.page_inches if wide else config.column_inches
         rows = -(-len(titles) // config.grid_columns)
         columns = -(-len(titles) // rows)
         height = height or config.plot_height_inches

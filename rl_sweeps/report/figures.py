@@ -54,7 +54,13 @@ class Painter(Canvas):
         return self.config.names.get(metric, AXES.get(metric, metric))
 
     def curves(
-        self, panels: Sequence[Panel], methods: Sequence[str], axis: str, metric: str
+        self,
+        panels: Sequence[Panel],
+        methods: Sequence[str],
+        axis: str,
+        metric: str,
+        *,
+        wide: bool = False,
     ) -> Figure:
         looks = self.looks(methods)
         cells = [[cell for cell in panel.cells if cell.label in looks] for panel in panels]
@@ -65,7 +71,9 @@ class Painter(Canvas):
             for m in methods
         }
         titles = [self.config.called(panel.title) for panel in panels]
-        figure, plots = self.plots(titles, (self._axis(axis), self._axis(metric)), legend)
+        figure, plots = self.plots(
+            titles, (self._axis(axis), self._axis(metric)), legend, wide=wide
+        )
         for plot, panel, drawn in zip(plots, panels, cells, strict=True):
             limits = possible_range(panel, metric, self.config)
             self._curves(plot, {cell: looks[cell.label] for cell in drawn}, axis, metric, limits)

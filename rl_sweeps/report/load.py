@@ -12,7 +12,7 @@ from rl_sweeps.errors import UserError
 from rl_sweeps.labels import Factors, Settings, flat
 from rl_sweeps.report.origin import Origin
 from rl_sweeps.runs.folder import METRICS, RESULT, RunFolder, find_runs
-from rl_sweeps.runs.names import checked_settings, stem_of
+from rl_sweeps.runs.names import checked_settings
 
 RETURNS = ("exact_return", "eval_return", "train_return")  # the best measure comes first
 
@@ -111,7 +111,7 @@ def load_runs(paths: Sequence[Path]) -> tuple[list[RunData], list[str]]:
             continue
         if sweep not in origins:
             origins[sweep] = Origin(sweep, problems)
-        origin, stem, settings = origins[sweep], stem_of(place), run.settings
+        origin, stem, settings = origins[sweep], RunFolder(place).stem, run.settings
         compared, search = origin.compared(stem, settings), origin.search(settings)
         method = origin.method(stem, settings)
         settings["code"] = "-".join(compared["code"].values())

@@ -1,5 +1,6 @@
 """What a sweep's folder knows about its runs beyond their configs: names, code and tuning."""
 
+import json
 import re
 from collections.abc import Callable
 from functools import cache
@@ -13,7 +14,8 @@ from rl_sweeps.config.run import GROUPS, RunConfig
 from rl_sweeps.errors import UserError
 from rl_sweeps.labels import Settings
 from rl_sweeps.runs.folder import MANIFEST, read_json
-from rl_sweeps.runs.names import as_method, lineage, names_in, searches_in
+from rl_sweeps.runs.inputs import Inputs
+from rl_sweeps.runs.names import as_method, configs_in, lineage, names_in, searches_in
 
 IMPORT_PATH = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_][\w./-]*")
 DIGITS = 6  # of a digest
@@ -53,6 +55,9 @@ class Origin:
         self._manifest = read(read_json, sweep / MANIFEST)
         self._names = read(names_in, sweep)
         self._searches = read(searches_in, sweep)
+        self._data = read(lambda path: Inputs(path).data(), sweep)
+        everything = labels.shown(configs_in(sweep)) if self._data else ""
+        self._unnamed = [file for file in self._data if not _names(everything, file)]
         if self._manifest.get("earlier_code"):
             problems.append(f"{sweep} was continued with edited code (allow_code_change=true).")
 
@@ -63,22 +68,37 @@ class Origin:
         return self._searches.get(lineage(settings)) if self._searches else None
 
     def compared(self, stem: str, settings: Settings) -> Settings:
-        """An env's code joins its protocol. A part's code counts between runs of that part."""
+        """An env's code and data join its protocol. A part's count between runs of that part."""
         compared = as_method(_completed(settings), self.search(settings))
         packages = self._manifest.get("code", {})
         recorded = self._manifest.get("code_of", {}).get(stem, {})
-        code = {"rl_sweeps": recorded.get("rl_sweeps") or packages.get("rl_sweeps")}
+        code = {"rl_sweeps": recorded.get("rl_sweeps") or packages.get("rl_sweeps", "")}
         for group in GROUPS:
-            paths = sorted(set(IMPORT_PATH.findall(labels.shown(compared[group]))))
+            text = labels.shown(compared[group])
+            paths = sorted(set(IMPORT_PATH.findall(text)))
             # Format 1 has a digest for each package, and none for each group.
             named = sorted({re.split("[.:]", path)[0] for path in paths} & packages.keys())
             digest = recorded.get(group) or "".join(packages[name] for name in named)
-            if group != "env":
-                code[",".join(paths) or group] = digest
-            elif digest:
-                compared["env"] = compared["env"] | {"code": _short(digest)}
-        return compared | {"code": {owner: _short(d) for owner, d in code.items() if d}}
+            # A file that no setting names may have been read by any of the user's code.
+            files = [file for file in self._data if _names(text, file)]
+            files += self._unnamed * bool(digest)
+            data = {f"data.{file}": self._data[file] for file in files}
+            if group == "env":
+                compared["env"] = compared["env"] | _short({"code": digest} | data)
+            else:
+                code |= {",".join(paths) or group: digest} | data
+        return compared | {"code": _short(code)}
 
 
-def _short(digests: str) -> str:
-    return "-".join(digests[start : start + DIGITS] for start in range(0, len(digests), 16))
+def _names(text: str, file: str) -> bool:
+    """Whether settings, as JSON, hold a path to this file."""
+    return any(f"{start}{json.dumps(Path(file).name)[1:]}" in text for start in '"/')
+
+
+def _short(digests: dict[str, str]) -> dict[str, str]:
+    """Each text is one digest of 16 digits, or several, or none."""
+    return {
+        name: "-".join(text[start : start + DIGITS] for start in range(0, len(text), 16))
+        for name, text in digests.items()
+        if text
+    }

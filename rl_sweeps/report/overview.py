@@ -133,13 +133,13 @@ def summary_section(
         if table := _summary(study, analysis, score):
             section.tables["summary" + f" {score}" * (score != config.score[0])] = table
     panels = [p for p in study.panels if metrics and any(metrics[0] in r.curves for r in p.runs)]
-    if len(panels) > 1:
+    if panels:
         standing = next(iter(analysis.standings), None)
         for index, page in enumerate(pages(study.methods, standing, painter)):
-            draw = partial(painter.curves, panels, page, config.x_axis, metrics[0])
+            draw = partial(painter.curves, panels, page, config.x_axis, metrics[0], wide=True)
             section.figures[numbered("curves", index)] = draw
     if len(study.panels) == 1:
-        section.notes.append("There is one env, so there is no grid and no average across envs.")
+        section.notes.append("There is one env, so there is no average across envs.")
     elif alone := [
         config.called(panel.title) for panel in study.panels if panel not in analysis.averaged
     ]:

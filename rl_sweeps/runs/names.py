@@ -27,13 +27,13 @@ def checked_settings(folder: RunFolder) -> Settings:
     return settings
 
 
-def _configs_in(sweep: Path) -> dict[str, Settings]:
+def configs_in(sweep: Path) -> dict[str, Settings]:
     """One for each stem. Damaged ones, and trials outside their own folder, are passed over."""
     configs: dict[str, Settings] = {}
     for path in sorted(sweep.glob(f"*/{CONFIG}")):
-        if (stem := stem_of(path.parent)) not in configs:
+        if (stem := (folder := RunFolder(path.parent)).stem) not in configs:
             with suppress(UserError):
-                settings = checked_settings(RunFolder(path.parent))
+                settings = checked_settings(folder)
                 if settings.get("stage") != "tuning" or sweep.name == TRIALS:
                     configs[stem] = settings
     return configs
@@ -54,7 +54,7 @@ def lineage(settings: Settings) -> str:
 def searches_in(sweep: Path) -> dict[str, Settings]:
     """By lineage: the search that a config won, the tuning's settings, and its env's place."""
     tuning, found = read_json(sweep / TUNING) or {}, {}
-    configs = _configs_in(sweep) if tuning else {}
+    configs = configs_in(sweep) if tuning else {}
     for search in tuning.get("searches", []):
         for place, stem in enumerate(search.get("stems") or []):
             if stem in configs:
@@ -74,7 +74,7 @@ def as_method(settings: Settings, search: Settings | None) -> Settings:
 
 def names_in(sweep: Path) -> dict[str, Names]:
     """By stem."""
-    configs, searches = _configs_in(sweep), searches_in(sweep)
+    configs, searches = configs_in(sweep), searches_in(sweep)
     methods = [as_method(each, searches.get(lineage(each))) for each in configs.values()]
     return dict(zip(configs, labels.names(methods), strict=True))
 
@@ -84,7 +84,7 @@ _names_in = cache(names_in)
 
 def name_of(folder: RunFolder) -> Names:
     """A process reads a sweep once, unless it meets a config that is new to it."""
-    path = folder.path.resolve()
-    if stem_of(path) not in _names_in(path.parent):
+    folder = RunFolder(folder.path.resolve())
+    if folder.stem not in _names_in(folder.path.parent):
         _names_in.cache_clear()
-    return _names_in(path.parent).get(stem_of(path)) or labels.names([folder.settings()])[0]
+    return _names_in(folder.path.parent).get(folder.stem) or labels.names([folder.settings()])[0]

@@ -19,6 +19,7 @@ from rl_sweeps.labels import method_name
 from rl_sweeps.report.frames import frame
 from rl_sweeps.report.references import published_scores
 from rl_sweeps.report.write import write_report
+from rl_sweeps.runs.inputs import Inputs
 from rl_sweeps.runs.names import name_of
 
 pytestmark = pytest.mark.usefixtures("undrawn")
@@ -98,6 +99,19 @@ def test_an_edited_env_is_another_env(tmp_path):
     page = write_report([tmp_path / "b", tmp_path / "c"])
     assert "On corridor (env.code=cccccc), fewer than two methods" in text_of(page)
     assert not list(page.parent.glob("tables/*effects*"))
+
+
+def test_an_edited_data_file_sets_apart_the_env_that_names_it(tmp_path):
+    for sweep in ("before", "after"):
+        (layout := tmp_path / "layout.json").write_text(sweep)
+        folders = invent(f"env=cartpole,acrobot sweep={sweep} seed={len(sweep)}", tmp_path)
+        rewrite(folders[:1], lambda settings: settings["env"].update(kwargs={"at": "layout.json"}))
+        Inputs(folders[0].sweep).freeze(layout)
+    panels = study_of(tmp_path).panels
+    assert [(len(p.runs), "layout.json" in p.title) for p in panels] == [
+        (2, False),
+        *[(1, True)] * 2,
+    ]
 
 
 def test_runs_of_another_release_are_kept_apart_and_copies_count_once(tmp_path):

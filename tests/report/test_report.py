@@ -163,7 +163,7 @@ def test_many_values_are_plotted_and_the_page_grows_in_proportion(tmp_path, undr
             f"algo.batch_size=range(1,{count + 1})", sweep, lambda s: s["algo"]["batch_size"] / 2
         )
         sizes.append(write_report([sweep]).stat().st_size)
-    assert sizes[1] < 2 * sizes[0] and len(undrawn) == 5 and not effects_of(sweep)
+    assert sizes[1] < 2 * sizes[0] and len(undrawn) == 6 and not effects_of(sweep)
     x, y = undrawn["cartpole-score_by_algo_batch_size"]().axes[0].lines[0].get_data()
     assert list(x) == list(2 * y) == list(range(1, 161))
 

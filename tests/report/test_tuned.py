@@ -8,7 +8,7 @@ from invented import conclude, effects_of, invent, study_of, table_of, text_of
 from rl_sweeps.errors import UserError
 from rl_sweeps.report.frames import frame
 from rl_sweeps.report.write import write_report
-from rl_sweeps.runs.names import name_of, stem_of
+from rl_sweeps.runs.names import name_of
 
 WINNERS = {
     ("cartpole", "dqn"): 0.001,
@@ -32,7 +32,7 @@ def tuned(tmp_path):
         searches.append(
             {"ranges": {"algo.lr": {"low": 1e-4, "high": 1e-2, "log": True}}}
             | {"trials": trials, "winner": 1, "at_edge": ["algo.lr"] * (lr > 0.009)}
-            | {"stems": [stem_of(folders[0].path)]}
+            | {"stems": [folders[0].stem]}
         )
     record = {"score": "auto", "seeds": [100], "searches": searches}
     (tmp_path / "s/tuning.json").write_text(json.dumps(record))
