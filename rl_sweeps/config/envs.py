@@ -24,6 +24,7 @@ _DESCRIBED: dict[str, "Described"] = {}  # describing an env means making one
 
 
 def forget_envs() -> None:
+    """A script or a notebook may have defined an env anew since its last launch."""
     _DESCRIBED.clear()
 
 
@@ -55,15 +56,16 @@ class EnvOption(Option):
     @abstractmethod
     def blueprint(self) -> "Blueprint": ...
 
-    def _describe(self) -> "Described":
-        from rl_sweeps.envs.described import Described
-
-        return Described(self.blueprint())
+    def believes_bounds(self) -> bool:
+        """Whether the declared bounds scale the inputs, with no play to check them."""
+        return self.format_1
 
     @property
     def described(self) -> "Described":
         if (key := repr(self)) not in _DESCRIBED:
-            _DESCRIBED[key] = self._describe()
+            from rl_sweeps.envs.described import Described
+
+            _DESCRIBED[key] = Described(self.blueprint(), self.believes_bounds())
         return _DESCRIBED[key]
 
     @property
@@ -148,8 +150,9 @@ class GymnasiumOption(EnvOption):
         from rl_sweeps.envs.making import Blueprint
 
         settings = self.model_dump(include=set(GymnasiumOption.model_fields) - {"name", "kind"})
-        unmasked = {"action_mask": False} if self.format_1 else {}
-        return Blueprint(*self.registration(), **settings | unmasked)
+        if self.format_1:
+            settings["action_mask"] = False
+        return Blueprint(*self.registration(), **settings)
 
 
 class GymOption(GymnasiumOption):
@@ -173,10 +176,8 @@ class ClassicOption(GymnasiumOption):
     def registration(self) -> tuple[str, dict[str, Any]]:
         return self.id, {}
 
-    def _describe(self) -> "Described":
-        from rl_sweeps.envs.described import Described
-
-        return Described(self.blueprint(), believe_bounds=not self.wrappers)
+    def believes_bounds(self) -> bool:
+        return not self.wrappers
 
     def build(self, seeds: "np.ndarray", *, render: bool = False, **where: Any) -> "VectorEnv":
         from rl_sweeps.envs.classic import ClassicEnvs
@@ -286,6 +287,9 @@ class AtariOption(EnvOption):
         if self.observation == "ram":
             return super().build(seeds, threads=threads, render=render, packed=packed)
         return AtariEnvs(self._rules(), seeds, threads, render)
+
+    def believes_bounds(self) -> bool:
+        return True
 
     def remarks(self) -> list[str]:
         return []

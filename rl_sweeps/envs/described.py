@@ -10,13 +10,14 @@ from rl_sweeps.envs.forks import Forked, Here
 from rl_sweeps.envs.frames import Observed, Range
 from rl_sweeps.envs.making import Blueprint
 from rl_sweeps.envs.probe import Glance, Probe, Survey
+from rl_sweeps.envs.shared import Loan
 
 SLOW_STEP_SECONDS = 5e-4  # far longer than a message to another process takes
 
 
 class Described:
-    def __init__(self, blueprint: Blueprint, believe_bounds: bool = False) -> None:
-        self.blueprint, self._believe_bounds = blueprint, believe_bounds or blueprint.format_1
+    def __init__(self, blueprint: Blueprint, believe_bounds: bool) -> None:
+        self.blueprint, self._believe_bounds = blueprint, believe_bounds
         self._may_fork = blueprint.isolate is not False
 
     def _probe(self, method: str, *arguments: Any) -> Any:
@@ -29,9 +30,16 @@ class Described:
     def glance(self) -> Glance:
         return self._probe("glance")
 
+    def _survey(self) -> Survey:
+        return self._probe("survey", self.codec, self.spec.max_episode_steps)
+
     @cached_property
     def survey(self) -> Survey:
-        return self._probe("survey", self.codec, self.spec.max_episode_steps)
+        return self._survey()
+
+    def repeats_itself(self) -> bool:
+        """Whether the same play shows the same twice, as it would not if the env read a clock."""
+        return self._survey().checksum == self._survey().checksum
 
     def table(self) -> Any:
         return self._probe("table", self.codec.masked)
@@ -45,11 +53,17 @@ class Described:
         return self._may_fork and self.glance.step_seconds > SLOW_STEP_SECONDS
 
     @property
-    def is_isolated(self) -> bool:
-        """Whether each run, and each evaluation, keeps its envs in a process of their own."""
+    def shares_state(self) -> bool:
+        """Whether a run's envs must be in one process, with no other run's or evaluation's."""
         if self.blueprint.isolate is not None:
             return self.blueprint.isolate
         return not self.blueprint.self_contained and self.survey.shares_state
+
+    def needs_fork(self, packed: bool) -> bool:
+        """A lone run stays in this process if it can, where a debugger or a script can see it."""
+        if self.blueprint.isolate or not self.shares_state:
+            return self.shares_state
+        return packed or Loan.is_out() or not self.survey.undoable
 
     def _usual_range(self, index: int) -> Range | None:
         part = self.codec.parts[index]
@@ -68,5 +82,7 @@ class Described:
         }
         first, *others = arrays.values()
         whole = Observed("compound", (), "uint8") if others else first
-        rules = self.glance.rules | {"actions": codec.action.count, "masked": codec.masked}
-        return EnvSpec(**vars(whole), **rules, parts=arrays if others else {})
+        rules = vars(whole) | self.glance.rules
+        return EnvSpec(
+            **rules, actions=codec.action.count, masked=codec.masked, parts=arrays if others else {}
+        )

@@ -115,6 +115,7 @@ def _leave_with(parent: int) -> None:
     for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
+    sys.breakpointhook = lambda *_, **__: None  # The terminal is the parent's.
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(1)  # Its other threads were not forked, and would be waited for.
 

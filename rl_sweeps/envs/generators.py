@@ -13,13 +13,13 @@ from functools import lru_cache, wraps
 from typing import Any, TypeVar, cast
 
 import numpy as np
-from numpy.random import get_bit_generator
 
 from rl_sweeps.errors import UserError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 MT19937_BYTES = 625 * 4  # its 624 words, and its place among them
 _entropy: Any = np.random.bit_generator  # its `randbits` seeds what is given no seed
+get_bit_generator: Any = vars(np.random)["get_bit_generator"]
 _python: Any = vars(random)["_inst"]
 
 
@@ -100,6 +100,22 @@ class Generators:
 
     def _marks(self) -> tuple[Any, ...]:
         return _present_states(), self._torch and self._torch.get_state().numpy().tobytes()
+
+    def save(self) -> list[Any] | None:
+        """As JSON values, or None if the seed says it all."""
+        if not self.drew():
+            return None
+        name, key, *rest = np.random.get_state()
+        torch_state = self._torch and self._torch.get_state().tolist()
+        return [random.getstate(), [name, np.asarray(key).tolist(), *rest], torch_state]
+
+    def load(self, saved: list[Any]) -> None:
+        (version, words, gauss), numpy_state, torch_state = saved
+        self.install()
+        random.setstate((version, tuple(words), gauss))
+        np.random.set_state(tuple(numpy_state))
+        if self._torch:
+            self._torch.set_state(self._torch_state.new_tensor(torch_state))
 
     @contextmanager
     def making(self, seed: int) -> Iterator[None]:

@@ -1,16 +1,15 @@
 """Any Gymnasium env with discrete actions, for a pack of runs, on one core or several."""
 
-import base64
 import math
 import mmap
-import zlib
-from array import array
 from dataclasses import asdict
 from functools import partial
+from time import perf_counter
 from typing import Any
 
 import numpy as np
 
+from rl_sweeps.envs.action_log import ActionLog
 from rl_sweeps.envs.base import Step, VectorEnv
 from rl_sweeps.envs.described import Described
 from rl_sweeps.envs.episodes import Reports
@@ -18,9 +17,6 @@ from rl_sweeps.envs.forks import Forked, Here
 from rl_sweeps.envs.team import RETIRED, Team
 from rl_sweeps.errors import Unpackable, UserError
 from rl_sweeps.state import State
-
-REPLAY_SECONDS = 600  # A longer replay could use up a requeued job's time, and every later one's.
-QUICKEST_STEP_SECONDS = 1e-5  # what a step takes with the checks, however quick the env
 
 
 def _shared_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
@@ -33,7 +29,8 @@ class GymEnvs(VectorEnv):
     """A checkpoint holds the actions taken, and the variables that play has changed.
 
     To resume, each env plays its present episode again, and its variables are put back. If that
-    cannot be seen to restore everything, the run's whole history is played again instead.
+    cannot be seen to restore everything, the run's whole history is played again instead. Where
+    that would take too long, the variables alone serve, provided that none is hidden.
     """
 
     def __init__(
@@ -43,7 +40,7 @@ class GymEnvs(VectorEnv):
         self._env, self._seeds, self._render = env, seeds, render
         self._limit = env.spec.max_episode_steps
         self._packed = packed or runs > 1
-        self._cores = min(threads, count) if env.is_slow and not env.is_isolated else 1
+        self._cores = min(threads, count) if env.is_slow and not env.shares_state else 1
         frames = [_shared_zeros((runs, count, *frame.shape), frame.dtype) for _ in range(2)]
         self._step = Step(
             *frames, *(_shared_zeros(seeds.shape, kind) for kind in (float, bool, bool))
@@ -53,9 +50,8 @@ class GymEnvs(VectorEnv):
         self._restarted = np.zeros(seeds.shape, bool)
         self._last_reports: dict[tuple[int, int], dict[str, float]] = {}
         self._reports = [Reports() for _ in range(runs)]
-        code = np.min_scalar_type(-env.spec.actions).char
-        self._logs = [array(code) for _ in range(runs)]  # the actions, as [step, env]
-        self._whole = [not env.blueprint.self_contained] * runs  # whether a log keeps all history
+        keeps_all = not env.blueprint.self_contained
+        self._logs = [ActionLog(env.spec.actions, count, keeps_all) for _ in range(runs)]
         self.observations = self._step.observations
         self.streams = seeds.copy()
         self.episode_seeds, self.checksums = np.zeros((2, *seeds.shape), np.int64)
@@ -71,12 +67,12 @@ class GymEnvs(VectorEnv):
     def _make_teams(self, run: int) -> None:
         env, seeds = self._env, list(enumerate(self._seeds[run].tolist()))
         team = partial(Team, env.blueprint, env.codec, Step(*(part[run] for part in self._step)))
-        options = {"isolated": env.is_isolated, "render": self._render}
+        options = {"shares_state": env.shares_state, "render": self._render}
         shares = np.array_split(np.arange(len(seeds)), self._cores)
         builds = [partial(team, dict(seeds[some[0] : some[-1] + 1]), **options) for some in shares]
         if earlier := self._teams.pop(run, None):
             earlier.close()
-        forks = env.is_isolated or self._cores > 1
+        forks = self._cores > 1 or env.needs_fork(self._packed)
         self._teams[run] = Forked(builds) if forks else Here(builds)
 
     def _all(self, run: int, method: str, *arguments: Any) -> list[Any]:
@@ -86,8 +82,10 @@ class GymEnvs(VectorEnv):
         if self._retired is not None:
             actions = np.where(self._retired, RETIRED, actions)
         for run, chosen in enumerate(actions.tolist()):
-            self._logs[run].fromlist(chosen)
-            for ended in self._teams[run].call("step", chosen, self._limit):
+            started = perf_counter()
+            replies = self._teams[run].call("step", chosen, self._limit)
+            self._logs[run].add(chosen, perf_counter() - started)
+            for ended in replies:
                 for env, reported in ended:
                     self._last_reports[run, env] = reported
                     self._reports[run].add(reported)
@@ -113,7 +111,7 @@ class GymEnvs(VectorEnv):
         changes = {
             path: text for some in self._all(run, "shared_changes") for path, text in some.items()
         }
-        if changes and not self._env.is_isolated:
+        if changes and not self._env.shares_state:
             cause = (
                 f"{self._env.blueprint.name} changed {next(iter(changes))}, which its envs share"
             )
@@ -127,16 +125,10 @@ class GymEnvs(VectorEnv):
         saved = [record for records in self._all(run, "save") for record in records]
         for values, name in self._arrays():
             values[run] = [record.pop(name) for record in saved]
-        log, count = self._logs[run], len(saved)
-        seconds = len(log) / self._cores * max(self._env.glance.step_seconds, QUICKEST_STEP_SECONDS)
-        self._whole[run] &= seconds < REPLAY_SECONDS
-        if not self._whole[run]:
-            del log[: len(log) - count * max(record["age"] for record in saved)]
         record = {
             "envs": saved,
             "shared": self._shared_changes(run),
-            "log": base64.b64encode(zlib.compress(log, 1)).decode(),
-            "whole": self._whole[run],
+            "log": self._logs[run].save(max(record["age"] for record in saved)),
             "reports": asdict(self._reports[run]),
         }
         return super().state_dict(run) | {"record": [record]}
@@ -149,57 +141,54 @@ class GymEnvs(VectorEnv):
         ]
 
     def load_state_dict(self, run: int, state: State) -> None:
+        log = self._logs[run]
         if "record" in state:
             (record,) = state["record"]
-        else:
-            record = self._from_format_1(state["actions"])
+            log.load(record["log"])
+            self._reports[run] = Reports(**record["reports"])
+        else:  # Format 1 kept the present episodes' actions, and no variables.
+            record = {"envs": [{"age": len(some)} for some in state["actions"]]}
+            log.load_episodes(state["actions"])
         saved = [
             some | {name: int(values[run, env]) for values, name in self._arrays()}
             for env, some in enumerate(record["envs"])
         ]
-        log = self._logs[run] = array(
-            self._logs[run].typecode, zlib.decompress(base64.b64decode(record["log"]))
-        )
-        self._whole[run], self._reports[run] = record["whole"], Reports(**record["reports"])
-        history = np.array(log).reshape(-1, len(saved))
-        exact = self._replay_episodes(run, saved, history, record["shared"])
-        if not exact and record["whole"]:
-            self._make_teams(run)
-            exact = all(self._all(run, "replay_history", saved, history, self._limit))
-            if exact:
-                self._restarted[run] = False
-                exact = all(self._all(run, "restore", saved, record["shared"]))
-            else:
-                self._replay_episodes(run, saved, history, record["shared"])
+        if "shared" in record:
+            exact = self._resume(run, saved, record["shared"])
+        else:
+            exact = self._replay_episodes(run, saved) and self._env.blueprint.self_contained
         self._all(run, "restart", self._restarted[run].tolist())
-        self._whole[run] &= exact
+        log.keeps_all &= exact
         self._exact &= exact
 
-    def _replay_episodes(
-        self, run: int, saved: list[State], history: np.ndarray, shared: Any
-    ) -> bool:
-        actions = [
-            history[len(history) - some["age"] :, env].tolist() for env, some in enumerate(saved)
-        ]
+    def _replay_episodes(self, run: int, saved: list[State]) -> bool:
+        actions = [self._logs[run].latest(env, some["age"]) for env, some in enumerate(saved)]
         alike = np.concatenate(self._all(run, "replay_episodes", saved, actions, self._limit))
         self._restarted[run] = ~alike
-        if shared is None:  # Format 1 kept no variables.
-            return bool(alike.all()) and self._env.blueprint.self_contained
-        restored = all(self._all(run, "restore", saved, shared))
-        return bool(alike.all()) and restored and all(self._all(run, "sees_all"))
+        return bool(alike.all())
 
-    def _from_format_1(self, actions: list[list[int]]) -> State:
-        longest = max(map(len, actions))
-        log = np.array(
-            [[0] * (longest - len(some)) + some for some in actions], self._logs[0].typecode
-        )
-        return {
-            "envs": [{"age": len(some)} for some in actions],
-            "shared": None,
-            "log": base64.b64encode(zlib.compress(log.T.tobytes())),
-            "whole": False,
-            "reports": {},
-        }
+    def _resume(self, run: int, saved: list[State], shared: State) -> bool:
+        log, frames = self._logs[run], self.observations[run].copy()
+
+        def restore() -> bool:
+            return all(self._all(run, "restore", saved, shared))
+
+        alike = self._replay_episodes(run, saved)
+        complete = restore() and all(self._all(run, "sees_all"))
+        if alike and complete:
+            return True
+        if log.keeps_all:
+            self._make_teams(run)
+            if all(self._all(run, "replay_history", saved, log.steps(), self._limit)):
+                self._restarted[run] = False
+                return restore()
+            self._replay_episodes(run, saved)
+            restore()
+        elif complete and not self._env.blueprint.self_contained and self._env.repeats_itself():
+            self._all(run, "load_players", saved)
+            self.observations[run], self._restarted[run] = frames, False
+            return True
+        return False
 
     def restarted(self) -> np.ndarray:
         return self._restarted

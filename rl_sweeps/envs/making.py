@@ -4,27 +4,23 @@ import copy
 import importlib
 import inspect
 import pkgutil
-import re
 import sys
-import sysconfig
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from pathlib import Path
-from types import FunctionType, ModuleType
 from typing import Any
 
 import gymnasium
 from gymnasium.wrappers import TimeLimit
 
 from rl_sweeps.envs.generators import Generators
+from rl_sweeps.envs.shared import mention_torch, shared_places
+from rl_sweeps.envs.snapshot import Namespace
 from rl_sweeps.errors import UserError, suggestion
 
 # Each episode of these packages' envs follows from its seed and its actions, and nothing else.
 SELF_CONTAINED = ("gymnasium.envs.", "ale_py.", "rl_sweeps.envs.")
 TRANSPARENT_WRAPPERS = (TimeLimit, gymnasium.wrappers.OrderEnforcing)
-NOT_THE_ENVS = {"__main__", "gymnasium", "rl_sweeps"}
-LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 EXTRAS = {"minatar": "minatar", "Box2D": "box2d"}  # ours, by the module that each installs
 ALE_FRAMES = 108_000  # ALE's ids register no time limit, and end by themselves after so many
 
@@ -146,39 +142,12 @@ class Blueprint:
     def self_contained(self) -> bool:
         return all(f"{module}.".startswith(SELF_CONTAINED) for module in self.modules)
 
-    def shared_places(self) -> dict[str, Any]:
-        """The modules and classes in which the env's code may keep what all its instances share.
-
-        They are those of its own packages, and of whatever those use that is no installed library.
-        """
-        packages = {name.partition(".")[0] for name in self.modules}
-        found: dict[str, Any] = {}
-        waiting: list[Any] = [*map(sys.modules.get, self.modules), *self.makers]
-        while waiting:
-            place = waiting.pop()
-            module = place if isinstance(place, ModuleType) else inspect.getmodule(place)
-            if not (file := getattr(module, "__file__", None)):
-                continue
-            package = str(getattr(module, "__name__", "")).partition(".")[0]
-            own = package in packages or not file.startswith(LIBRARY_FOLDERS)
-            name = (
-                place.__name__
-                if place is module
-                else f"{place.__module__}:{getattr(place, '__qualname__', '')}"
-            )
-            if own and package not in NOT_THE_ENVS and name not in found:
-                waiting += [module, *getattr(place, "__mro__", ())]
-                if isinstance(place, type | ModuleType):
-                    found[name] = place
-                    kinds = ModuleType, type, FunctionType
-                    waiting += [value for value in vars(place).values() if isinstance(value, kinds)]
-        return dict(sorted(found.items()))
+    def shared_places(self) -> dict[str, Namespace]:
+        return {} if self.self_contained else shared_places(self.modules, self.makers)
 
     @cached_property
     def uses_torch(self) -> bool:
-        files = [getattr(place, "__file__", "") for place in self.shared_places().values()]
-        sources = [Path(file).read_bytes() for file in files if str(file).endswith(".py")]
-        return any(re.search(rb"(import|from) .*\btorch\b", source) for source in sources)
+        return mention_torch(self.shared_places())
 
     @property
     def chosen_limit(self) -> int | None:

@@ -16,6 +16,7 @@ from rl_sweeps.errors import UserError
 
 LOST_LIFE = object()  # in place of `terminated`: nothing is bootstrapped, and the episode goes on
 FLAGS, SCALARS = (bool, np.bool_), (int, float, np.floating, np.integer, np.bool_)
+SAVED = "age", "checksum", "generator_seed", "reported"
 API = {
     "reset": ("observation", "info"),
     "step": ("observation", "reward", "terminated", "truncated", "info"),
@@ -60,8 +61,8 @@ class Player:
         generators = Generators(blueprint.uses_torch)
         self.env: Any = blueprint.make(render=render, generators=generators)
         self.made_at_random = generators.drew_in_making
-        while type(self.env) in TRANSPARENT_WRAPPERS:  # `act` does their work.
-            self.env = self.env.env
+        # `act` does the work of the outermost time limit.
+        self.env = next(env for env in layers(self.env) if type(env) not in TRANSPARENT_WRAPPERS)
         for layer in list(layers(self.env)):
             if isinstance(layer, gymnasium.wrappers.TimeLimit):
                 layer.env = _CheckedStep(layer.env, blueprint.name)
@@ -79,6 +80,18 @@ class Player:
 
     def allows(self, action: int) -> bool:
         return self._legal is None or self._legal[action]
+
+    def save(self) -> dict[str, Any]:
+        generators = self._generators and self._generators.save()
+        return {name: getattr(self, name) for name in SAVED} | {"generators": generators}
+
+    def load(self, saved: dict[str, Any]) -> None:
+        """Stand where `save` stood, as far as everything but the env itself goes."""
+        vars(self).update({name: saved[name] for name in SAVED})
+        if self._generators:
+            self._generators.seed(saved["generator_seed"])
+            if saved["generators"]:
+                self._generators.load(saved["generators"])
 
     def begin(self, seed: int, generator_seed: int | None = None) -> None:
         """The global generators are seeded anew only if they were used, since seeding is slow."""

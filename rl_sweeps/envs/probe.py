@@ -16,8 +16,9 @@ from rl_sweeps.envs.generators import Generators, putting_back
 from rl_sweeps.envs.making import Blueprint, time_limit
 from rl_sweeps.envs.player import Player, unpacked
 from rl_sweeps.envs.scale import usual_range
+from rl_sweeps.envs.shared import Loan
 from rl_sweeps.envs.snapshot import ITERATOR, Watch
-from rl_sweeps.envs.spaces import part_in_format_1, parts_of
+from rl_sweeps.envs.spaces import parts_in_format_1, parts_of
 from rl_sweeps.errors import UserError
 
 GLANCE_STEPS = 3
@@ -39,6 +40,8 @@ class Survey(NamedTuple):
 
     ranges: list[Range | None]  # for each part
     shares_state: bool  # whether play changes the env's classes or modules
+    undoable: bool  # whether such changes can be undone, for the next run in the process
+    checksum: int  # of all that it showed
 
 
 class Probe:
@@ -49,6 +52,7 @@ class Probe:
 
     def __init__(self, blueprint: Blueprint) -> None:
         self._blueprint = blueprint
+        Loan.undo()
 
     def close(self) -> None:
         """Each method closes the envs that it makes."""
@@ -60,10 +64,8 @@ class Probe:
         with closing(blueprint.make(generators=generators)) as env:
             generators.install()
             space, actions = env.observation_space, Actions(env.action_space, blueprint.name)
-            if blueprint.format_1:
-                parts, left_out = [part_in_format_1(space)], []
-            else:
-                parts, left_out = parts_of(space, blueprint.channels)
+            read = parts_in_format_1 if blueprint.format_1 else parts_of
+            parts, left_out = read(space, blueprint.channels)
             codec = Codec(blueprint.name, brief(space), parts, actions)
             keys, seconds = self._first_steps(env, codec)
             masked = MASK in keys if blueprint.action_mask is None else blueprint.action_mask
@@ -147,7 +149,8 @@ class Probe:
     def survey(self, codec: Codec, time_limit: int) -> Survey:
         frame = np.zeros(codec.frame.shape, codec.frame.dtype)
         frames: list[np.ndarray] = []
-        draws, shared = np.random.default_rng(0), None
+        draws, shared, checksums = np.random.default_rng(0), None, []
+        unplayed = Watch(self._blueprint.shared_places())
         for limit in SURVEY_LIMITS:
             player = Player(self._blueprint, codec, frame)
             # From now on, since the first env to be made may fill caches that never change again.
@@ -163,7 +166,11 @@ class Probe:
                     )
                     ended = player.act(int(draws.choice(legal)), min(limit, time_limit))[2]
                     frames.append(frame.copy())
+                    checksums.append(player.checksum)
         seen = codec.arrays(np.array(frames, frame.dtype).reshape(-1, *frame.shape))
         ranges = [usual_range(*pair) for pair in zip(codec.parts, seen, strict=False)]
         assert shared is not None
-        return Survey(ranges, bool(shared.changes()) or shared.first.has(ITERATOR))
+        hidden = shared.first.has(ITERATOR)
+        shares_state = hidden or bool(shared.changes())
+        undoable = unplayed.restore({}) and not hidden
+        return Survey(ranges, shares_state, undoable, hash(tuple(checksums)))

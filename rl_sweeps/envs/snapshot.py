@@ -14,17 +14,23 @@ from enum import Enum
 from functools import partial
 from io import IOBase
 from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-LONGEST_TEXT = 2**20  # a larger value is compared by its checksum, and cannot be put back
-SEQUENCES = {kind.__name__: kind for kind in (list, tuple, deque, set, frozenset)}
-MAPPINGS = (dict, defaultdict, Counter, OrderedDict)
+LARGEST_BYTES = 2**20  # a larger value is compared by its checksum, and cannot be put back
+SEQUENCES = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
+MAPPINGS = {kind.__name__: kind for kind in (dict, Counter, OrderedDict)}
+FACTORIES = {kind.__name__: kind for kind in (int, float, list, set, dict)}  # of a defaultdict
 CONSTANTS = (type, ModuleType, Enum, range, bytes, slice, property, np.dtype)
 # These modules' objects hold nothing that decides what an env does.
 INERT_MODULES = {"_abc", "_thread", "__future__", "logging", "pathlib", "re", "types", "typing"}
-CHECKSUM, OPAQUE, ITERATOR = "#?~"  # how the texts start that are not JSON
+CHECKSUM, OPAQUE, ITERATOR = "#", "?", "~"  # how the texts start that are not JSON
+
+
+def _is_numeric(value: Any) -> bool:
+    is_array = type(value) is np.ndarray or isinstance(value, np.generic)
+    return is_array and value.dtype.kind in "biufU"
 
 
 def _encode(value: Any) -> Any:
@@ -32,15 +38,17 @@ def _encode(value: Any) -> Any:
     kind = type(value)
     if value is None or kind in (bool, int, float, str):
         return value
-    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufU":
-        data = value.tobytes()
-        text = data.hex() if len(data) < LONGEST_TEXT else f"{zlib.crc32(data)}{' ' * LONGEST_TEXT}"
-        return ["array", value.dtype.str, value.shape if kind is np.ndarray else None, text]
-    if kind in SEQUENCES.values():
+    if _is_numeric(value) and value.nbytes <= LARGEST_BYTES:
+        shape = value.shape if kind is np.ndarray else None
+        return ["array", value.dtype.str, shape, value.tobytes().hex()]
+    if kind is deque or kind in SEQUENCES.values():
         entries = [_encode(entry) for entry in value]
-        return [kind.__name__, sorted(entries, key=repr) if kind in (set, frozenset) else entries]
-    if kind in MAPPINGS:
-        return ["dict", [[_encode(key), _encode(entry)] for key, entry in value.items()]]
+        entries = sorted(entries, key=repr) if kind in (set, frozenset) else entries
+        return [kind.__name__, value.maxlen if kind is deque else None, entries]
+    factory = value.default_factory if kind is defaultdict else None
+    if kind in MAPPINGS.values() or factory in FACTORIES.values():
+        pairs = [[_encode(key), _encode(entry)] for key, entry in value.items()]
+        return [kind.__name__, factory and factory.__name__, pairs]
     raise TypeError
 
 
@@ -49,25 +57,34 @@ def _decode(data: Any) -> Any:
         case ["array", dtype, shape, text]:
             values = np.frombuffer(bytearray.fromhex(text), dtype)
             return values[0] if shape is None else values.reshape(shape)
-        case ["dict", pairs]:
-            return {_decode(key): _decode(entry) for key, entry in pairs}
-        case [kind, entries]:
+        case ["deque", longest, entries]:
+            return deque(map(_decode, entries), longest)
+        case [kind, _, entries] if kind in SEQUENCES:
             return SEQUENCES[kind](map(_decode, entries))
+        case [kind, factory, pairs]:
+            found = {_decode(key): _decode(entry) for key, entry in pairs}
+            return defaultdict(FACTORIES[factory], found) if factory else MAPPINGS[kind](found)
     return data
 
 
-def _put(assign: Callable[[Any], None] | None, old: Any, new: Any) -> None:
-    """In place where possible, since other variables may hold the same object."""
-    if isinstance(old, np.ndarray) and isinstance(new, np.ndarray) and old.flags.writeable:
-        if (old.shape, old.dtype) == (new.shape, new.dtype):
-            old[...] = new
-            return
-    elif isinstance(old, list | deque | set | dict) and isinstance(old, type(new)):
-        old.clear()
-        (old.update if isinstance(old, set | dict) else old.extend)(new)
-        return
-    if assign:
-        assign(new)
+def _merged(old: Any, new: Any) -> Any:
+    """`new`, but in the objects of `old` where it can be, since other variables may hold those."""
+    if type(old) is not type(new):
+        return new
+    if isinstance(old, np.ndarray):
+        if (old.shape, old.dtype) != (new.shape, new.dtype) or not old.flags.writeable:
+            return new
+        old[...] = new
+        return old
+    if isinstance(old, dict):
+        new = {key: _merged(old.get(key), entry) for key, entry in new.items()}
+    elif isinstance(old, list | tuple) and len(old) == len(new):
+        new = type(old)(map(_merged, old, new))
+    if not isinstance(old, list | deque | set | dict):
+        return new
+    old.clear()
+    (old.update if isinstance(old, set | dict) else old.extend)(new)
+    return old
 
 
 Member = tuple[str, Any, Callable[[Any], None] | None]  # a name, its value, and how to assign it
@@ -97,8 +114,10 @@ def _members(value: Any) -> list[Member] | None:
     ):
         if isinstance(value, kind):
             return _attributes(value, names)
-    plain_class = type(value).__new__ is object.__new__ and not getattr(value, "__slots__", None)
-    if hasattr(value, "__dict__") and (plain_class or isinstance(value, SimpleNamespace)):
+    plain_class = type(value).__new__ is object.__new__ and not getattr(
+        type(value), "__slots__", None
+    )
+    if (plain_class or isinstance(value, SimpleNamespace)) and hasattr(value, "__dict__"):
         return [
             (name, entry, partial(vars(value).__setitem__, name))
             for name, entry in vars(value).items()
@@ -115,6 +134,20 @@ def _steady(value: Any) -> str:
     return re.sub(r"0x[0-9a-f]+", "", repr(value))
 
 
+class Namespace(NamedTuple):
+    """A class or a module, which a snapshot looks into only when it is given like this."""
+
+    holder: Any
+    names: set[str] | None  # None is all of them
+
+    def members(self, path: str) -> list[Member]:
+        return [
+            (f"{path}.{name}", value, partial(setattr, self.holder, name))
+            for name, value in vars(self.holder).items()
+            if not name.startswith("__") and (self.names is None or name in self.names)
+        ]
+
+
 class Snapshot:
     """Every variable that can be reached from some objects, classes or modules, by its path."""
 
@@ -125,13 +158,7 @@ class Snapshot:
         seen: dict[int, Any] = {}  # It holds them too, so that no id is used again.
         waiting: deque[Member] = deque()
         for path, root in roots.items():
-            if isinstance(root, type | ModuleType):
-                names = [name for name in vars(root) if not name.startswith("__")]
-                waiting += [
-                    (f"{path}.{n}", vars(root)[n], partial(setattr, root, n)) for n in names
-                ]
-            else:
-                waiting.append((path, root, None))
+            waiting += root.members(path) if isinstance(root, Namespace) else [(path, root, None)]
         while waiting:
             path, value, assign = waiting.popleft()
             if not self._note(path, value, assign) and id(value) not in seen:
@@ -144,13 +171,15 @@ class Snapshot:
             text = json.dumps(_encode(value))
         except (TypeError, RecursionError):
             return False
-        too_long = len(text) > LONGEST_TEXT
+        too_long = len(text) > 4 * LARGEST_BYTES
         self.texts[path] = f"{CHECKSUM}{zlib.crc32(text.encode())}" if too_long else text
-        # A generator's state is a copy, which only an assignment changes.
-        self._places[path] = assign, None if path.endswith(".state") else value
+        self._places[path] = assign, value
         return True
 
     def _open(self, path: str, value: Any) -> list[Member]:
+        if _is_numeric(value):
+            self.texts[path] = f"{CHECKSUM}{zlib.crc32(np.ascontiguousarray(value).data)}"
+            return []
         if isinstance(value, Enum):
             self.texts[path] = f"{CHECKSUM}{value}"
         inert = type(value).__module__.partition(".")[0] in INERT_MODULES
@@ -181,7 +210,10 @@ class Snapshot:
         for path, text in texts.items():
             is_data = text and text[0] not in (CHECKSUM, OPAQUE, ITERATOR)
             if is_data and path in self._places and text != self.texts[path]:
-                _put(*self._places[path], _decode(json.loads(text)))
+                assign, old = self._places[path]
+                value = _merged(old, _decode(json.loads(text)))
+                if assign:
+                    assign(value)
 
 
 class Watch:

@@ -139,10 +139,10 @@ def parts_of(space: Any, channels: str | None) -> tuple[list[Part], list[Leaf]]:
     return [_vector(kept, "float32")], left_out
 
 
-def part_in_format_1(space: Any) -> Part:
+def parts_in_format_1(space: Any, _: object) -> tuple[list[Part], list[Leaf]]:
     """As the runs that are stored in format 1 read their observations."""
     whole, shape = Leaf((), space), space.shape if isinstance(space, spaces.Box) else ()
     if len(shape) == 3 or (len(shape) == 2 and space.dtype == np.uint8):
         last = shape[-1] <= MAX_COLOURS < shape[0] or shape[-1] < shape[0] / 4
-        return _image(whole, last, "uint8" if space.dtype == np.uint8 else "float32")
-    return _index(whole) or _vector(list(leaves(space)), "float32")
+        return [_image(whole, last, "uint8" if space.dtype == np.uint8 else "float32")], []
+    return [_index(whole) or _vector(list(leaves(space)), "float32")], []

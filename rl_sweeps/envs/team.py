@@ -10,6 +10,7 @@ from rl_sweeps.envs.codec import Codec
 from rl_sweeps.envs.generators import putting_back, reseed
 from rl_sweeps.envs.making import Blueprint
 from rl_sweeps.envs.player import Player, as_bytes
+from rl_sweeps.envs.shared import Loan
 from rl_sweeps.envs.snapshot import Snapshot, Watch
 from rl_sweeps.seeding import uniform
 
@@ -33,10 +34,12 @@ class Team:
         step: Step,
         seeds: dict[int, int],
         *,
-        isolated: bool,
+        shares_state: bool,
         render: bool,
     ) -> None:
-        self._numbers = list(seeds)
+        self._numbers, shared = list(seeds), blueprint.shared_places()
+        Loan.undo()
+        self._loan = Loan(shared) if shared and not Loan.is_out() else None
         self._players = [Player(blueprint, codec, step.observations[n, ...], render) for n in seeds]
         # Python's own views are quicker than arrays at taking one value at a time.
         self._outcomes: Any = step.rewards.data, step.terminated.data, step.ended.data
@@ -47,8 +50,7 @@ class Team:
         self._first_streams = np.array(list(seeds.values()), np.uint64)
         self._seeds, self._histories = [0] * len(seeds), [0] * len(seeds)
         watched = not blueprint.self_contained
-        shared = blueprint.shared_places() if watched else {}
-        if isolated:
+        if shares_state:
             _diverge(shared, seeds[0])
         self._shared, self._watches = Watch(shared), []
         for player, seed in zip(self._players, seeds.values(), strict=True):
@@ -88,15 +90,14 @@ class Team:
     def shared_changes(self) -> dict[str, str | None]:
         return self._shared.changes()
 
+    @putting_back
     def save(self) -> list[dict[str, Any]]:
         return [
-            {
+            player.save()
+            | {
                 "stream": int(self._streams[place]),
                 "seed": self._seeds[place],
-                "generator_seed": player.generator_seed,
-                "checksum": player.checksum,
                 "history": self._histories[place],
-                "age": player.age,
                 "changes": self._watches[place].changes(),
             }
             for place, player in enumerate(self._players)
@@ -140,6 +141,11 @@ class Team:
         pairs = zip([self._shared, *self._watches], [shared, *changes], strict=True)
         return all([watch.restore(some) for watch, some in pairs])  # noqa: C419
 
+    @putting_back
+    def load_players(self, saved: list[dict[str, Any]]) -> None:
+        for player, number in zip(self._players, self._numbers, strict=True):
+            player.load(saved[number])
+
     def sees_all(self) -> bool:
         return all(watch.sees_all() for watch in (self._shared, *self._watches))
 
@@ -155,3 +161,5 @@ class Team:
     def close(self) -> None:
         for player in self._players:
             player.env.close()
+        if self._loan:
+            self._loan.end()

@@ -2,6 +2,7 @@ import ale_py
 import numpy as np
 import pytest
 from ale_py import roms
+from env_helpers import built, played, resumed
 from helpers import TINY_ATARI, config, trainer
 
 from rl_sweeps.envs.episodes import Scoreboard
@@ -80,3 +81,44 @@ def test_rewards_are_clipped_for_the_learner_alone():
     learner.advance(600)
     assert learner.store._ledger.targets[..., 0].max() == 1
     assert learner.scoreboard.playing[..., 0].max() >= 5 * 2
+
+
+@pytest.mark.parametrize(("format_1", "drawn"), [(False, {0, 1}), (True, {0})])
+def test_noop_max_is_the_most_that_is_drawn(format_1, drawn):
+    def first_frames(overrides):
+        emulators = build(overrides)._emulators
+        return {emulators.reset()[1]["episode_frame_number"][0] for _ in range(12)}
+
+    (least,) = first_frames("")
+    assert {n - least for n in first_frames(f"env.noop_max=1 env.format_1={format_1}")} == drawn
+
+
+def test_ram_is_the_emulators_memory_and_follows_the_same_rules(tmp_path):
+    option = config(
+        "env=breakout env.observation=ram env.sticky_actions=0 env.terminal_on_life_loss=true"
+    ).env
+    assert (option.spec.shape, option.spec.dtype) == ((128,), "uint8")
+    assert option.spec.usual_range == ((0,) * 128, (255,) * 128)
+    envs, emulator = built(option, envs=1), ale_py.ALEInterface()
+    emulator.setFloat("repeat_action_probability", 0)
+    emulator.loadROM(str(roms.get_rom_path("breakout")))
+    emulator.reset_game()
+    cuts = 0
+    while not emulator.game_over():
+        step = envs.step(FIRE)
+        for _ in range(4):
+            emulator.act(ale_py.Action.FIRE)
+        assert (step.reached[0, 0] == emulator.getRAM()).all()
+        cuts += step.terminated.item()
+    assert (cuts, step.ended.item()) == (5, True)
+    played(envs, 9)
+    assert resumed(envs, option, tmp_path).exact()
+
+
+def test_a_resumption_that_shows_other_frames_is_not_called_exact(tmp_path):
+    option = config("env=space_invaders").env
+    envs = built(option)
+    played(envs, 5)
+    assert resumed(envs, option, tmp_path).exact()
+    envs.observations[0, 1, 0, 0, 0] += 1
+    assert not resumed(envs, option, tmp_path).exact()

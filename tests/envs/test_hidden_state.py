@@ -1,6 +1,9 @@
 """Global generators, and state that outlives an episode."""
 
 import random
+import sys
+import types
+from collections import defaultdict, deque
 from contextlib import closing
 
 import numpy as np
@@ -8,10 +11,19 @@ import odd_envs
 import pytest
 from env_helpers import built, gym, odd, played, resumed
 
-from rl_sweeps.envs import gym as gym_envs
+from rl_sweeps.envs import action_log
+from rl_sweeps.envs.shared import Loan
 from rl_sweeps.envs.snapshot import Watch
 from rl_sweeps.envs.team import Team
 from rl_sweeps.errors import Unpackable, UserError
+
+
+@pytest.fixture(autouse=True)
+def _no_loan_is_left_open(monkeypatch):
+    monkeypatch.setattr(Loan, "_latest", None)
+    monkeypatch.setattr(odd_envs, "resets_of_module", 0)
+    monkeypatch.setattr(odd_envs.Ripening, "resets_of_class", 0)
+
 
 SOURCES = ["numpy", "normal", "python", "gauss", "own", "plain", "fresh"]
 SLOW = 6e-4
@@ -75,13 +87,31 @@ def test_state_across_episodes_resumes_exactly(place, steps, tmp_path):
 @pytest.mark.parametrize("place", ["class", "module"])
 def test_shared_state_reaches_no_other_run_and_no_evaluation(place):
     option = odd("Ripening", place=place)
-    with closing(built(option)) as alone, closing(built(option, seeds=(1, 0))) as pack:
-        assert played(alone, 30) == played(pack, 30, run=1)
-    assert odd_envs.resets_of_module == odd_envs.Ripening.resets_of_class == 0
+    with closing(built(option)) as alone:
+        shown = played(alone, 30)
+        with closing(built(option, seeds=(1, 0))) as pack, closing(built(option)) as evaluation:
+            assert shown == played(pack, 30, run=1) == played(evaluation, 30)
+    assert odd_envs.resets_of_module + odd_envs.Ripening.resets_of_class == 22  # It ran here.
+    with closing(built(option)) as again:
+        assert played(again, 30) == shown
 
 
-def test_shared_state_that_comes_late_breaks_up_the_pack(monkeypatch):
-    monkeypatch.setattr(odd_envs.Ripening, "resets_of_class", 0)
+def test_the_variables_of_a_script_count_if_its_env_names_them(tmp_path, monkeypatch):
+    script = types.ModuleType("__main__")
+    monkeypatch.setitem(sys.modules, "__main__", script)
+    code = (
+        "import odd_envs\nresets, other = [], []\n"
+        "class Env(odd_envs.Ripening):\n"
+        "    def count(self, seed): return resets.append(seed) or len(resets)"
+    )
+    exec(code, vars(script))
+    with closing(built(gym("__main__:Env", place=None))) as envs:
+        played(envs, 4)
+        script.other.append(1)
+        assert list(envs.state_dict(0)["record"][0]["shared"]) == ["__main__.resets"]
+
+
+def test_shared_state_that_comes_late_breaks_up_the_pack():
     pack = built(odd("Ripening", place="late"), seeds=(0, 1))
     pack.take_metrics(0)
     played(pack, 100)
@@ -97,14 +127,31 @@ def test_a_plain_env_resumes_without_replaying_its_history(tmp_path, monkeypatch
     assert resumed(envs, option, tmp_path).exact()
 
 
-@pytest.mark.parametrize(("place", "reward"), [("list", 5), ("hidden", 1)])
-def test_what_cannot_be_verified_is_never_called_exact(place, reward, tmp_path, monkeypatch):
-    monkeypatch.setattr(gym_envs, "REPLAY_SECONDS", 0)
-    option = odd("Ripening", place=place)
+@pytest.mark.parametrize("place", ["instance", "list", "class"])
+def test_a_long_run_resumes_from_its_variables_alone(place, tmp_path, monkeypatch):
+    monkeypatch.setattr(action_log, "REPLAY_SECONDS", 0)
+    option = odd("Ripening", place=place, noise=1)
+    with closing(built(option)) as envs:
+        played(envs, 50)
+        with closing(resumed(envs, option, tmp_path)) as fresh:
+            assert fresh.exact() and (fresh.observations == envs.observations).all()
+            assert played(fresh, 20) == played(envs, 20)
+
+
+@pytest.mark.parametrize(
+    ("option", "seconds"),
+    [
+        (odd("Ripening", place="hidden"), 0),
+        (gym("toy_envs:Unrepeatable-v0"), 0),
+        (gym("toy_envs:Unrepeatable-v0"), 600),
+    ],
+)
+def test_what_cannot_be_verified_is_never_called_exact(option, seconds, tmp_path, monkeypatch):
+    monkeypatch.setattr(action_log, "REPLAY_SECONDS", seconds)
     envs = built(option)
-    played(envs, 50)
+    played(envs, 47)
     fresh = resumed(envs, option, tmp_path)
-    assert not fresh.exact() and played(fresh, 4)[-1][2] == [reward] * 2
+    assert not fresh.exact() and fresh.restarted().all()
 
 
 def test_a_snapshot_puts_back_plain_data_and_leaves_what_making_set():
@@ -112,12 +159,15 @@ def test_a_snapshot_puts_back_plain_data_and_leaves_what_making_set():
         env = odd_envs.Cue()
         env.folder, env.counts, env.best = folder, np.zeros(2), None
         env.inner = [odd_envs.Cue(), np.random.RandomState(0), random.Random(0)]
+        env.tables = {"alias": env.counts, "seen": defaultdict(list), "last": deque(maxlen=1)}
         return env, Watch({"env": env})
 
     (old, old_watch), (new, new_watch) = make("a"), make("b")
     old.counts[1], old.best, old.inner[0].size = 3, {(1, 2): {np.int8(4)}}, float("inf")
     old.inner[1].normal(), old.inner[2].random()
+    old.tables["seen"][4].append(old.tables["last"])
     assert new_watch.restore(old_watch.changes()) and new_watch.sees_all()
+    assert new.tables["alias"] is new.counts and new.tables["seen"][4][0].maxlen == 1
     assert (new.folder, new.counts[1], new.best, new.inner[0].size) == ("b", 3, old.best, np.inf)
     assert (new.inner[1].normal(), new.inner[2].random()) == (
         old.inner[1].normal(),

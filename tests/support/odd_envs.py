@@ -114,8 +114,8 @@ class Ripening(gymnasium.Env):
     observation_space, action_space = UNIT, spaces.Discrete(2)
     resets_of_class = 0
 
-    def __init__(self, place, after=12, pause=0.0):
-        self.place, self.after, self.pause = place, after, pause
+    def __init__(self, place, after=12, noise=0):
+        self.place, self.after, self.noise = place, after, noise
         self.resets, self.seeds, self.lock = 0, deque(), threading.Lock()
         self.hidden = itertools.count(1) if place == "hidden" else None
         self.process = os.getpid()
@@ -140,9 +140,14 @@ class Ripening(gymnasium.Env):
 
     def step(self, action):
         assert self.process == os.getpid()
-        time.sleep(self.pause)
         self.left -= 1
-        return HALF, self.reward, not self.left, False, {}
+        return (
+            HALF + (self.noise and np.random.rand() * self.reward),
+            self.reward,
+            not self.left,
+            False,
+            {},
+        )
 
 
 class Endless(Cue):
@@ -201,7 +206,7 @@ class Goal(Cue):
 
     def __init__(self, goal=(0, 0), size=None, label=None):
         super().__init__()
-        self.goal, self.shape, self.label = goal, (1,) + (size or ()), label  # noqa: RUF005
+        self.goal, self.shape, self.label = goal, (1,) + (size or ()), label
 
 
 class RichLake(FrozenLakeEnv):

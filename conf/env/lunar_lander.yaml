@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - override /recipe: lunar_lander
+
+env:
+  kind: gym
+  id: LunarLander-v3

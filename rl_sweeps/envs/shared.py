@@ -1,0 +1,99 @@
+"""The variables in classes and modules, which all instances of an env share within a process."""
+
+import os
+import re
+import sys
+import sysconfig
+from collections.abc import Iterator
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+from rl_sweeps.envs.snapshot import Namespace, Snapshot, Watch
+
+NOT_THE_ENVS = {"gymnasium", "rl_sweeps"}
+LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _names_in(inner)
+
+
+def shared_places(modules: list[str], makers: list[Any]) -> dict[str, Namespace]:
+    """Those of the env's own packages, and of whatever they use that is no installed library.
+
+    Of a script or a notebook, only the variables that the env's code names count.
+    """
+    packages, script = {name.partition(".")[0] for name in modules}, sys.modules["__main__"]
+    found: dict[str, Namespace] = {}
+    seen, named = set(), set()
+    waiting: list[Any] = [*map(sys.modules.get, modules), *makers]
+    while waiting:
+        place = waiting.pop()
+        place = place.__func__ if isinstance(place, classmethod | staticmethod) else place
+        if not isinstance(place, ModuleType | type | FunctionType) or id(place) in seen:
+            continue
+        seen.add(id(place))
+        name = place.__name__ if isinstance(place, ModuleType) else str(place.__module__)
+        module, package = sys.modules.get(name), name.partition(".")[0]
+        file = getattr(module, "__file__", None)
+        own = (
+            module is script
+            or package in packages
+            or (file and not file.startswith(LIBRARY_FOLDERS))
+        )
+        if not own or package in NOT_THE_ENVS or place is script:
+            continue
+        waiting.append(module)
+        if not isinstance(place, FunctionType):
+            title = name if place is module else f"{name}:{place.__qualname__}"
+            found[title] = Namespace(place, None)
+            waiting += [*vars(place).values(), *getattr(place, "__mro__", ())]
+        elif module is script:
+            names = vars(script).keys() & _names_in(place.__code__)
+            named |= names
+            waiting += [vars(script)[name] for name in names]
+    if named:
+        found["__main__"] = Namespace(script, named)
+    return dict(sorted(found.items()))
+
+
+def mention_torch(places: dict[str, Namespace]) -> bool:
+    if "__main__" in places and "torch" in (places["__main__"].names or ()):
+        return True
+    files = [getattr(place.holder, "__file__", "") for place in places.values() if not place.names]
+    sources = [Path(file).read_bytes() for file in files if str(file).endswith(".py")]
+    return any(re.search(rb"(import|from) .*\btorch\b", source) for source in sources)
+
+
+class Loan:
+    """One run's use of this process's shared variables. The next run finds its changes undone."""
+
+    _latest: "Loan | None" = None
+
+    def __init__(self, places: dict[str, Namespace]) -> None:
+        self._places, self._watch, self._process = places, Watch(places), os.getpid()
+        self._left: dict[str, str | None] | None = None
+        Loan._latest = self
+
+    def end(self) -> None:
+        """The changes stay for now, where a script or a notebook can look at them."""
+        self._left = self._watch.changes()
+
+    @classmethod
+    def is_out(cls) -> bool:
+        loan = cls._latest
+        return loan is not None and loan._left is None and loan._process == os.getpid()
+
+    @classmethod
+    def undo(cls) -> None:
+        """Whatever somebody else has set since the loan ended is left as it is."""
+        if cls._latest and not cls.is_out():
+            loan, cls._latest = cls._latest, None
+            first, now = loan._watch.first.texts, loan._watch.changes()
+            left = now if loan._left is None else loan._left
+            paths = [path for path, text in left.items() if now.get(path) == text]
+            Snapshot(loan._places).put_back({path: first.get(path) for path in paths})
