@@ -1,6 +1,7 @@
 """This package's own source files, and digests of them."""
 
 import hashlib
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -13,6 +14,9 @@ NOT_TRAINING = {
     "composition",
     "labels.py",
     "report",
+    "runs/export.py",
+    "runs/lock.py",
+    "runs/names.py",
     "signals.py",
     "sweeps",
     "tracking",
@@ -27,10 +31,10 @@ def digest(paths: Iterable[Path]) -> str:
 
 def training_sources() -> list[Path]:
     """Those that can affect a result."""
-    paths = PACKAGE.rglob("*.py")
-    return [path for path in paths if path.relative_to(PACKAGE).parts[0] not in NOT_TRAINING]
+    left_out = [PACKAGE / name for name in NOT_TRAINING]
+    return [path for path in PACKAGE.rglob("*.py") if {path, *path.parents}.isdisjoint(left_out)]
 
 
 def kernel_sources() -> list[Path]:
-    marks = (b"rl_sweeps.kernels", b"numba")
-    return [path for path in training_sources() if any(mark in path.read_bytes() for mark in marks)]
+    imports = re.compile(rb"^ *(from|import) (numba|rl_sweeps\.kernels)\b", re.MULTILINE)
+    return [path for path in training_sources() if imports.search(path.read_bytes())]

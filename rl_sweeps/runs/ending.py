@@ -46,11 +46,14 @@ def harmless(loss: str, records: list[RunRecord]) -> Iterator[None]:
 
 
 def finish(record: RunRecord, config: RunConfig, fields: Row) -> None:
-    """The result is written before the video, since a renderer may take its process down."""
     record.conclude("finished", fields)
     (record.folder / TRAINED).unlink(missing_ok=True)
     reached = [progress for progress in record.folder.checkpoints() if progress <= config.budget]
     drop_checkpoints(record.folder, max(reached, default=0) if keeps_checkpoint(config) else 0)
+
+
+def add_video(record: RunRecord, config: RunConfig) -> None:
+    """After every result is written, since a renderer may take its process down."""
     if config.eval.video and not (record.folder / VIDEO).exists():
         from rl_sweeps.runs.playback import replay
 
@@ -58,7 +61,7 @@ def finish(record: RunRecord, config: RunConfig, fields: Row) -> None:
         with harmless("No video", [record]):
             replay(record.folder, episodes=1, seed=0, video=record.folder / VIDEO)
         if len(record.warnings) > warnings:
-            record.conclude("finished", fields)
+            record.conclude("finished", record.folder.result() or {})
 
 
 def drop_checkpoints(folder: RunFolder, but: int = 0) -> int:
@@ -84,3 +87,4 @@ def finish_trained(record: RunRecord, config: RunConfig, check_in: Callable[[], 
     for warning in fields["warnings"]:
         record.warn(warning)
     finish(record, config, fields)
+    add_video(record, config)

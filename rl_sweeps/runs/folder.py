@@ -102,7 +102,7 @@ class RunFolder:
     @property
     def stem(self) -> str:
         """What the names of a config's seeds have in common."""
-        return self.path.name.rpartition("-seed")[0]
+        return self.path.name.rpartition("-seed")[0] or self.path.name
 
     def settings(self) -> dict[str, Any]:
         """`config.yaml` as plain data, which needs none of the user's own components."""

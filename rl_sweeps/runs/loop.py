@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from rl_sweeps.config.run import RunConfig
-from rl_sweeps.errors import Unpackable, UserError
+from rl_sweeps.errors import UserError
 from rl_sweeps.runs import checkpoint
 from rl_sweeps.runs.checkpoint import Checkpoint
 from rl_sweeps.runs.ending import (
     FINAL_EVALUATION,
+    add_video,
     finish,
     harmless,
     keeps_checkpoint,
@@ -116,11 +117,16 @@ class Loop(Stateful):
                 if run in diverged:
                     error = Diverged(DIVERGED.format(step=trainer.env_steps()[run]))
                     record.fail(error, self.summary(run))
-            if before < last <= trainer.progress and keeps_checkpoint(self._config):
-                with harmless("The last checkpoint was not kept", self._records):
+            if before < last <= trainer.progress and self._saves_at_the_end():
+                with harmless("The last checkpoint was not saved", self._records):
                     self._save()
             elif 0 < self._config.checkpoint.every_seconds < time.monotonic() - self._saved_at:
                 self._save()
+
+    def _saves_at_the_end(self) -> bool:
+        """To be trained on later, or in case the final evaluation fails."""
+        config = self._config
+        return keeps_checkpoint(config) or (config.budget > 1 and config.eval.episodes > 0)
 
     def _check_in(self) -> None:
         if self._should_stop():
@@ -172,22 +178,17 @@ class Loop(Stateful):
         digests = {
             run: record.save_policy(trainer.policy_arrays(run)) for run, record in self._alive()
         }
-        try:
-            if settings.episodes and digests:
-                played = trainer.evaluate(settings.episodes, FINAL_EVALUATION, self._check_in)
-        except (Stopped, Unpackable):
-            raise
-        except (Exception, SystemExit):
-            self._save()  # Training is complete: a fault in evaluation must not cost it.
-            raise
+        if settings.episodes and digests:
+            played = trainer.evaluate(settings.episodes, FINAL_EVALUATION, self._check_in)
         for run, record in self._alive():
             with harmless("No picture", [record]):
                 trainer.save_pictures(run, record.folder.path)
             self._pass_notes_to(record)
             fields = self.summary(run) | {"weights_sha256": digests[run]}
-            finish(
-                record, self._config, fields | (played.summary(run) if settings.episodes else {})
-            )
+            fields |= played.summary(run) if settings.episodes else {}
+            finish(record, self._config, fields)
+        for run in digests:
+            add_video(self._records[run], self._config)
 
     def summary(self, run: int) -> Row:
         summary = self.trainer.summary(run)

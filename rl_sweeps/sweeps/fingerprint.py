@@ -1,6 +1,7 @@
 """What trains a config: this package's code, and the user's own code and data."""
 
 import hashlib
+import os
 import pkgutil
 import sys
 from collections.abc import Iterable, Iterator
@@ -9,13 +10,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from rl_sweeps.config.option import Option
 from rl_sweeps.config.run import RunConfig
 from rl_sweeps.runs.folder import MANIFEST, POLICY, read_json
 from rl_sweeps.runs.record import LIBRARIES, Mishap
 from rl_sweeps.sources import digest, training_sources
+from rl_sweeps.sweeps.process import IMPORTS
 from rl_sweeps.sweeps.script import Script
 from rl_sweeps.sweeps.usage import REFERENCE, Usage, existing_files, is_installed, mentioned_files
 
@@ -69,17 +69,24 @@ class Code:
     digests: dict[str, str]  # of rl_sweeps, and of each module or script's object that is named
     by_stem: dict[str, dict[str, str]] = field(default_factory=dict)  # each config's, by group
     usage: Usage = field(default_factory=Usage)
+    named: set[Path] = field(default_factory=set)  # data that settings or a script name
+
+    @property
+    def data(self) -> set[Path]:
+        return self.named.union(*self.usage.data_of.values())
 
     @property
     def in_script(self) -> bool:
         """Whether some of it exists only in the launching process."""
         return any(name.startswith(SCRIPT) for name in self.digests)
 
-    def is_stale_here(self) -> bool:
-        """Whether this process may hold an older version of a module than its file does."""
-        started = psutil.Process().create_time() + 1  # It is known only to the second.
-        files = [*self.usage.modules.values(), *self.usage.data] if self.usage.modules else []
-        return any(file.stat().st_mtime > started for file in files)
+    def stale_modules(self) -> list[str]:
+        """Those that this process may have imported before they, or their data, were edited."""
+        return sorted(
+            name
+            for name, file in self.usage.modules.items()
+            if any(IMPORTS.may_predate(name, each) for each in (file, *self.usage.data_of[name]))
+        )
 
     def add(self, config: RunConfig) -> None:
         groups = {OURS: self.digests[OURS]}
@@ -94,9 +101,9 @@ class Code:
             if digests := list(filter(None, digests)):
                 groups[group] = _combined(digests)
         self.by_stem[config.stem()] = groups
-        self.usage.data |= named_files(config)
+        self.named |= named_files(config)
         if config.init_from:
-            self.usage.data |= existing_files([f"{config.init_from}/{POLICY}"], Path.cwd())
+            self.named |= existing_files([f"{config.init_from}/{POLICY}"], Path.cwd())
 
     def _of_module(self, name: str) -> str | None:
         if name not in self.digests and (found := self._use([name])):
@@ -111,7 +118,7 @@ class Code:
             ]
             self.digests[name] = _combined([script.digest, self._use(filter(_is_users, own))])
             home = Path(getattr(sys.modules[SCRIPT], "__file__", "./_")).absolute().parent
-            self.usage.data |= mentioned_files(script.texts, [home])
+            self.named |= mentioned_files(script.texts, [home])
         return self.digests[name]
 
     def _use(self, modules: Iterable[str]) -> str | None:
@@ -119,7 +126,7 @@ class Code:
         for name in modules:
             usage.add(name)
         self.usage.modules |= usage.modules
-        self.usage.data |= usage.data
+        self.usage.data_of |= usage.data_of
         return digest(usage.modules.values()) if usage.modules else None
 
 
@@ -137,6 +144,10 @@ def fingerprint(configs: Iterable[RunConfig]) -> Code:
     code = Code({OURS: package_digest()})
     for config in configs:
         code.add(config)
+    # What trains is then whatever this process holds, which no other may take for the files.
+    if code.in_script and (stale := code.stale_modules()):
+        loaded = [os.getpid(), *(id(sys.modules[name].__spec__) for name in stale)]
+        code.digests[f"{SCRIPT}, with its {', '.join(stale)}"] = _combined(loaded)
     return code
 
 

@@ -82,12 +82,15 @@ def _mention_predecessors(plan: Plan, command: str | None) -> None:
 
 def _trains_in_launcher(plan: Plan) -> bool:
     """A single run does, so that debuggers and profilers work."""
-    if plan.code.in_script:
-        return True
-    if len(plan.runs) > 1 or plan.ignores_edits or plan.runs[0].config.stage == "tuning":
-        return False
+    config, in_script = plan.runs[0].config, plan.code.in_script
+    single = len(plan.runs) == 1 and config.stage == "final" and not plan.ignores_edits
     # A3C's processes would each run the caller's script again.
-    return not (isinstance(plan.runs[0].config.algo, A3COption) or plan.code.is_stale_here())
+    if not (in_script or (single and not isinstance(config.algo, A3COption))):
+        return False
+    if stale := plan.code.stale_modules():
+        outcome = "Reload it if you have not." if in_script else "A fresh process will train."
+        console.print(f"{', '.join(stale)} may have been edited since its import. {outcome}")
+    return in_script or not stale
 
 
 def _run_locally(plan: Plan, launcher: LocalLauncher, command: str | None) -> dict[Path, str]:

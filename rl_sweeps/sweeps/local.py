@@ -113,22 +113,25 @@ class Pool:
         code, pack = worker.process.returncode, worker.pack
         if code == 0:
             return
-        silent = [single for single in pack.singles() if is_open(single.folders[0])]
-        reason = cause_of_death(code, pack)
-        for single in silent:
-            (folder,) = single.folders
-            with suppress(OSError):
-                if self.stopping and (code < 0 or code == GO_ALONE):
-                    if (folder / PROGRESS).exists() and not RunFolder(folder).result():
-                        RunRecord(RunFolder(folder)).conclude("interrupted", {})
-                elif len(pack.folders) > 1 and code != DISK_ERROR:  # Any of them may be to blame.
-                    self._waiting.append(single)
-                    if code != GO_ALONE:
-                        RunRecord(RunFolder(folder)).leave_pack(reason)
-                else:
-                    self.unrecorded[folder] = reason
-                    RunRecord(RunFolder(folder)).fail(Mishap(reason), {})
-                    del self.unrecorded[folder]
+        silent, reason = list(filter(is_open, pack.folders)), cause_of_death(code, pack)
+        begun = [folder for folder in silent if (folder / PROGRESS).exists()]
+        if self.stopping and (code < 0 or code == GO_ALONE):
+            for folder in map(RunFolder, begun):
+                with suppress(OSError):
+                    RunRecord(folder).conclude("interrupted", folder.result() or {})
+        elif len(pack.folders) > 1 and code != DISK_ERROR:
+            suspects = begun or silent  # Any may be to blame, so each gets its own process.
+            self._waiting += replace(pack, folders=tuple(suspects)).singles()
+            if untouched := tuple(folder for folder in silent if folder not in suspects):
+                self._waiting.append(replace(pack, folders=untouched))
+            for path in suspects if code != GO_ALONE else ():
+                RunRecord(RunFolder(path)).leave_pack(reason)
+        else:
+            for path in silent:
+                self.unrecorded[path] = reason
+                with suppress(OSError):
+                    RunRecord(RunFolder(path)).fail(Mishap(reason), {})
+                    del self.unrecorded[path]
 
 
 def is_open(folder: Path) -> bool:

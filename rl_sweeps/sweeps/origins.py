@@ -87,7 +87,7 @@ def branch(origin: RunFolder, folder: RunFolder, settings: dict[str, Any]) -> No
         write_json(partial / files.TRAINED, without_score(result))
     partial.write_config(settings)
     partial.path.rename(folder.path)
-    partial.path.parent.rmdir()
+    shutil.rmtree(partial.path.parent)
 
 
 def _link(source: Path, target: Path) -> None:

@@ -80,9 +80,8 @@ class Plan:
             if not self.ignores_edits:
                 inputs.refresh()
         write_json(self.path / MANIFEST, self._brought_up_to_date(manifest, runs, command))
-        usage = self.code.usage
-        modules = {path: name for name, path in usage.modules.items()}
-        for path in [*modules, *sorted(usage.data)] if runs else []:
+        modules = {path: name for name, path in self.code.usage.modules.items()}
+        for path in [*modules, *sorted(self.code.data)] if runs else []:
             if not inputs.find(path):
                 inputs.freeze(path, modules.get(path))
         for config, seeds in by_config(runs):
@@ -157,7 +156,6 @@ def make_plan(grid: Grid) -> Plan:
     path = home / grid.launch.sweep if grid.launch.sweep else _derived_path(home, grid, code)
     runs, twins = [], Twins(path)
     for identity, config in grid.configs.items():
-        _check_start(config)
         stem, is_trial = config.stem(), config.stage == "tuning"
         filmed, others = twins.stems(config) if path.exists() and not is_trial else (stem, [])
         for seed in grid.seeds[identity]:
@@ -168,5 +166,6 @@ def make_plan(grid: Grid) -> Plan:
             elif filmed not in code.by_stem and twin.path.exists():  # A video changes no score.
                 runs.append(Run(config, seed, twin))
             else:
+                _check_start(config)
                 runs.append(Run(config, seed, folder, twins.most_advanced(others, seed)))
     return Plan(grid, path, code, runs)

@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -27,6 +28,25 @@ ENVIRONMENT = {
 }
 
 
+class Imports:
+    """How early each module may have been imported, as seen from one launch to the next."""
+
+    def __init__(self) -> None:
+        self._last_launch = psutil.Process().create_time() + 1  # It is known only to the second.
+        self._earliest: dict[str, float] = {}
+
+    def note_launch(self) -> None:
+        self._earliest = dict.fromkeys(sys.modules, self._last_launch) | self._earliest
+        self._last_launch = time.time()
+
+    def may_predate(self, module: str, file: Path) -> bool:
+        earliest = self._earliest.get(module, self._last_launch)
+        return module in sys.modules and file.stat().st_mtime > earliest
+
+
+IMPORTS = Imports()
+
+
 @contextmanager
 def borrowed() -> Iterator[None]:
     """Enter before anything imports torch, which reads the environment once."""
@@ -35,6 +55,7 @@ def borrowed() -> Iterator[None]:
     from rl_sweeps.config.envs import forget_envs
 
     forget_envs()  # The caller may have redefined one since the last launch.
+    IMPORTS.note_launch()
     environment, generators = dict(os.environ), (random.getstate(), np.random.get_state())
     torch, threads = sys.modules.get("torch"), _numba_threads()
     torch_state = torch and (torch.get_rng_state(), torch.get_num_threads())

@@ -10,6 +10,8 @@ from typing import Any
 from rich.filesize import decimal
 
 from rl_sweeps.composition.grid import Grid, launch_only
+from rl_sweeps.composition.overrides import parse
+from rl_sweeps.composition.tree import assign
 from rl_sweeps.config.run import RunConfig
 from rl_sweeps.config.validation import validated
 from rl_sweeps.errors import UserError
@@ -32,7 +34,8 @@ def resume(path: Path, words: Sequence[str]) -> tuning.Launched:
     manifest, tuned = read_json(sweep / MANIFEST) or {}, read_json(sweep / TUNING)
     if any(name.startswith(SCRIPT) for name in manifest.get("code", {})):
         raise UserError(f"A script or notebook defines parts of {path}. Run that again instead.")
-    grid, budgets = _request(sweep, words, is_sweep=len(folders) > 1)
+    budgets, changes, launch_words = _sorted_out(words)
+    grid = _grid(sweep, launch_words, is_sweep=len(folders) > 1)
     frozen = "code_of" in manifest and not grid.launch.allow_code_change
     with ExitStack() as stack:
         stack.enter_context(chdir(_launch_folder(sweep, manifest)))
@@ -41,6 +44,8 @@ def resume(path: Path, words: Sequence[str]) -> tuning.Launched:
             _mention_edits(sweep)
             stack.enter_context(frozen_inputs(sweep))
         if tuned and not budgets:
+            if changes:
+                raise UserError(f"To change {next(iter(changes))} in tuning, launch it again.")
             plan_of = _frozen_plan if frozen else make_plan
             plan, outcomes = tuning.resume(sweep, grid.launch, grid.launcher, plan_of)
             grown = set(folders) - {run.folder for run in plan.runs}
@@ -48,7 +53,8 @@ def resume(path: Path, words: Sequence[str]) -> tuning.Launched:
                 return plan, outcomes
         elif tuned and not folders:
             raise UserError(f"{path} is still tuning. Resume it without a budget first.")
-        runs = _grown(_stored_runs(folders), budgets) if budgets else _stored_runs(folders)
+        runs = _stored_runs(folders, changes)
+        runs = _grown(runs, budgets) if budgets else runs
         for run in runs:
             grid.configs[run.folder.stem] = run.config
         for config in grid.configs.values():
@@ -69,19 +75,28 @@ def _contents(path: Path) -> tuple[Path, list[RunFolder]]:
     return sweep, [folder for folder in folders if folder.path.parent == sweep]
 
 
-def _request(sweep: Path, words: Sequence[str], *, is_sweep: bool) -> tuple[Grid, dict[str, int]]:
-    budgets, rest = {}, []
-    for word in words:
-        key, _, value = word.partition("=")
+def _sorted_out(words: Sequence[str]) -> tuple[dict[str, int], dict[str, Any], list[str]]:
+    """The budgets, the changes to how runs are executed, and the words for the launch."""
+    budgets, changes, rest = {}, {}, []
+    for key, axis in parse(words).items():
+        value = axis.values[0] if len(axis.values) == 1 else axis.values
         if key in ("sweep", "output_dir", "experiment"):
             raise UserError(f"A sweep is resumed as it is and where it is. Leave out {key}.")
         if key in ("steps", "episodes"):
-            budgets[key] = _whole_number(key, value)
+            if type(value) not in (int, float) or value < 1 or value % 1:
+                raise UserError(f"{axis.text} is not valid: give one whole number, 1 or more.")
+            budgets[key] = int(value)
+        elif key.partition(".")[0] in ("device", "capture", "checkpoint", "wandb"):
+            changes[key] = value
         else:
-            rest.append(word)
-    settings, launcher = launch_only(rest)
+            rest.append(axis.text)
+    return budgets, changes, rest
+
+
+def _grid(sweep: Path, words: list[str], *, is_sweep: bool) -> Grid:
+    settings, launcher = launch_only(words)
     settings = settings.model_copy(update={"sweep": sweep.name, "output_dir": str(sweep.parent)})
-    return Grid(settings, launcher, is_sweep), budgets
+    return Grid(settings, launcher, is_sweep)
 
 
 def _mention_edits(sweep: Path) -> None:
@@ -96,15 +111,6 @@ def _frozen_plan(grid: Grid) -> Plan:
     plan = make_plan(grid)
     code = replace(fingerprint([]), by_stem=plan.code.by_stem)
     return replace(plan, code=code, ignores_edits=True)
-
-
-def _whole_number(key: str, text: str) -> int:
-    try:
-        if (number := float(text)) >= 1 and number.is_integer():
-            return int(number)
-    except ValueError:
-        pass
-    raise UserError(f"{key}={text} is not valid: it should be a whole number, 1 or more.")
 
 
 def _launch_folder(sweep: Path, manifest: dict[str, Any]) -> Path:
@@ -122,13 +128,15 @@ def _import_roots(sweep: Path) -> list[str]:
     return list(dict.fromkeys(map(str, [Path.cwd(), *roots])))
 
 
-def _stored_runs(folders: list[RunFolder]) -> list[Run]:
+def _stored_runs(folders: list[RunFolder], changes: dict[str, Any]) -> list[Run]:
     configs: dict[str, RunConfig] = {}
     runs = []
     for folder in folders:
         settings = folder.settings()
         seed = settings.pop("seed")
         if (key := repr(settings)) not in configs:
+            for name, value in changes.items():
+                assign(settings, name, value)
             configs[key] = validated(settings)
         runs.append(Run(configs[key], seed, folder))
     return runs

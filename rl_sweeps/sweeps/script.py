@@ -47,8 +47,13 @@ class Script:
     def __init__(self, root: Any) -> None:
         self.modules: set[str] = set()
         self.texts: set[str] = set()
+        self._names: set[str] = set()
         self._seen: dict[int, Any] = {}  # Keeping them alive keeps their ids apart.
         self.digest = hashlib.sha256(repr(self._described(root)).encode()).hexdigest()[:16]
+        while reached := {f"{m}.{n}" for m in self.modules for n in self._names} & (
+            sys.modules.keys() - self.modules
+        ):
+            self.modules |= reached  # as in `my_lab.rewards.shaped(x)`
 
     def _described(self, thing: Any) -> Any:
         if isinstance(thing, str | PurePath):
@@ -67,6 +72,10 @@ class Script:
             return [self._described(item) for item in thing]
         if isinstance(thing, set | frozenset):
             return sorted(repr(self._described(item)) for item in thing)
+        if isinstance(thing, CodeType):
+            self._names.update(thing.co_names)
+            steps = dis.get_instructions(thing)
+            self.modules.update(step.argval for step in steps if step.opname == "IMPORT_NAME")
         if isinstance(thing, ModuleType):
             self.modules.add(thing.__name__)
             return thing.__name__
@@ -81,7 +90,7 @@ def _parts(thing: Any) -> Any:
     if isinstance(thing, dict):
         return list(thing.items())
     if isinstance(thing, CodeType):
-        return thing.co_code, thing.co_consts, thing.co_names
+        return thing.co_code, thing.co_consts, repr(thing.co_names)
     if isinstance(thing, FunctionType):
         enclosed = [cell.cell_contents for cell in thing.__closure__ or ()]
         defaults = thing.__defaults__, thing.__kwdefaults__

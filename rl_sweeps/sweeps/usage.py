@@ -1,7 +1,6 @@
 """Which of the user's modules and data files a module uses, as far as its source shows."""
 
 import ast
-import glob
 import importlib.util
 import os
 import re
@@ -14,6 +13,7 @@ from pathlib import Path
 from rl_sweeps.sweeps.frozen import SYSTEM, is_library
 
 REFERENCE = re.compile(r"([A-Za-z_][\w.]*):[A-Za-z_][\w./-]*")  # module:Class, or module:EnvId
+PATTERN = re.compile(r"(\w[\w./-]*)?\*[\w.*/-]*\.\w+")  # such as levels/*.json
 IMPORTING = ("import_module", "__import__")
 NEVER_RUN = ("__name__ == '__main__'", "TYPE_CHECKING", "typing.TYPE_CHECKING")
 
@@ -91,23 +91,30 @@ def _expanded(name: str) -> list[str]:
 def mentioned_files(texts: set[str], folders: list[Path]) -> set[Path]:
     """The data that these strings name, alone or joined, beneath these folders or the launch's."""
     texts = {text for text in texts if 0 < len(text) < 256 and text.isprintable()}
-    inner = [text for text in texts if re.fullmatch(r"\w[\w./-]*", text)]
-    patterns = {f"*{text}" if text[0] == "." else text for text in texts}
-    patterns = {text for text in patterns if re.fullmatch(r"[\w./-]*(\*[\w./-]*)+\.\w+", text)}
-    found = existing_files(texts, Path.cwd())
+    patterns = {re.sub(r"\*+|^(?=\.)", "*", text) for text in texts}  # ".json" ends a name too
+    patterns = set(filter(PATTERN.fullmatch, patterns))
+    found = existing_files(_leading_into(Path.cwd(), texts), Path.cwd())
     for _ in range(2):
-        below = (folder / text for folder in folders for text in inner)
-        folders = list({*folders, *filter(os.path.isdir, below)})
+        below = (f / text for f in folders for text in _leading_into(f, texts) if text[0].isalnum())
+        folders = list({*folders, *filter(Path.is_dir, below)})
     for folder in folders:
-        matches = (m for p in patterns if p[0] != "/" for m in glob.glob(p, root_dir=folder))  # noqa: PTH207
-        found |= existing_files([*texts, *matches], folder)
+        matches = (str(match) for pattern in patterns for match in folder.glob(pattern))
+        found |= existing_files([*_leading_into(folder, texts), *matches], folder)
     return {path for path in found if path.suffix not in (".py", ".pyc")}
+
+
+def _leading_into(folder: Path, texts: set[str]) -> list[str]:
+    """One listing rules most strings out, where a shared file system is slow to try each."""
+    names = {"", ".", "..", "~"}
+    with suppress(OSError):
+        names.update(path.name for path in folder.iterdir())
+    return [text for text in texts if text.partition("/")[0] in names]
 
 
 @dataclass
 class Usage:
     modules: dict[str, Path] = field(default_factory=dict)
-    data: set[Path] = field(default_factory=set)
+    data_of: dict[str, set[Path]] = field(default_factory=dict)  # by module
 
     def add(self, entry: str) -> None:
         """This module and all that it imports, short of installed libraries other than its own."""
@@ -120,7 +127,7 @@ class Usage:
             if top != entry.partition(".")[0] and is_installed(top):
                 continue
             if file := locate(name)[0]:
-                self.modules[name] = file
+                self.modules[name], self.data_of[name] = file, set()
                 waiting += [each for found in self._read(name, file) for each in _expanded(found)]
 
     def _read(self, name: str, file: Path) -> Iterable[str]:
@@ -130,7 +137,7 @@ class Usage:
             return []
         package = name if file.stem == "__init__" else name.rpartition(".")[0]
         folders = list(file.parents)[: package.count(".") + 1]
-        self.data |= mentioned_files(set(filter(None, map(_text, nodes))), folders)
+        self.data_of[name] = mentioned_files(set(filter(None, map(_text, nodes))), folders)
         return _imports(nodes, package)
 
 
