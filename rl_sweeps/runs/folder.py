@@ -4,7 +4,7 @@ import json
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
@@ -78,11 +78,11 @@ def read_settings(path: Path) -> dict[str, Any]:
 
 
 def _from_format_1(settings: dict[str, Any]) -> dict[str, Any]:
-    from rl_sweeps.config import envs
+    from rl_sweeps.config import envs, networks
 
-    if not isinstance(settings.get("env"), dict):
-        return settings  # It is no run's config, as whoever reads it will say.
-    return settings | {"env": envs.as_in_format_1(settings["env"])}
+    with suppress(KeyError, TypeError, AttributeError):  # Its reader says what a config lacks.
+        return networks.as_in_format_1(settings | {"env": envs.as_in_format_1(settings["env"])})
+    return settings
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,8 @@ def train_here(overrides, output, **options):
     for folder in folders:
         packs.setdefault(folder.path.name.rpartition("-seed")[0], []).append(folder)
     for pack in packs.values():
-        train(pack, 1, lambda: False)
+        for alone in train(pack, 1, lambda: False):
+            train([alone], 1, lambda: False)
     return folders
 
 
