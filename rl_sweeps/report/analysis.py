@@ -148,7 +148,8 @@ def _standing(envs: list[Scaled], about: str, study: Study) -> Standing:
             per_change[change].append((env, pairs))
     for change, per_env in per_change.items():
         if len(per_env) >= min(2, len(envs)):
-            standing.effects[change] = Comparison(change.name(per_env[0][1][0]), per_env)
+            name = called(change.name(per_env[0][1][0]))
+            standing.effects[change] = Comparison(name, per_env)
     return standing
 
 

@@ -24,7 +24,7 @@ PER_FIGURE = len(MARKERS)
 FONT = "STIXGeneral"  # It comes with matplotlib, and matches the Times of most papers.
 MOST_LINES = 4  # of one name or title
 # In units of the font's size.
-LEFT, RIGHT, LINE, X_LABELS, Y_TICKS, HANDLE = 5.3, 1.2, 1.5, 3.2, 3.8, 5.0
+LEFT, RIGHT, LINE, X_LABELS, Y_TICKS, HANDLE = 5.3, 1.2, 1.5, 3.2, 3.8, 5.2
 Look = dict[str, Any]
 
 
@@ -42,6 +42,12 @@ def style(config: ReportConfig) -> dict[Any, Any]:
         "grid.color": "#e6e6e6",
         "grid.linewidth": 0.5,
         "axes.axisbelow": True,
+        "legend.frameon": False,
+        "legend.handlelength": 3,
+        "legend.columnspacing": 1.2,
+        "legend.labelspacing": 0.3,
+        "legend.borderpad": 0,
+        "legend.borderaxespad": 0.3,
         **{f"{axis}tick.major.size": 0 for axis in "xy"},
     }
 
@@ -136,11 +142,6 @@ class Canvas:
                 axis.set_major_formatter(tick)
         if names:
             handles = [Line2D([], [], **each) for each in legend.values()]
-            spacing = {"handlelength": 3, "columnspacing": 1.2, "labelspacing": 0.3, "borderpad": 0}
-            place = {
-                "loc": "lower center",
-                "ncols": -(-len(names) // legend_rows),
-                "frameon": False,
-            }
-            figure.legend(handles, names, borderaxespad=0.3, **spacing, **place)
+            ncols = -(-len(names) // legend_rows)
+            figure.legend(handles, names, loc="lower center", ncols=ncols)
         return figure, plots

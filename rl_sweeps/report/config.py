@@ -21,7 +21,7 @@ class ReportConfig(Settings):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     names: dict[str, Annotated[str, Field(min_length=1)]] = Field(default_factory=dict)
-    """What to call each method, env or metric."""
+    """What to call each method, env or metric, or an effect such as 'steps=2 in place of 1'."""
     order: Words = Field(default_factory=list)
     """These methods and envs come first, in this order."""
     colours: dict[str, str | None] = Field(default_factory=dict)

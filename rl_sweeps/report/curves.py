@@ -16,7 +16,7 @@ OUTCOMES = ("train_return", "eval_return", "exact_return", "success_rate", "eval
 DIAGNOSTICS = {
     *("env_steps", "updates", "episodes", "episode_length"),
     *("train_seconds", "own_seconds", "steps_per_second"),
-    *("loss", "td_error", "q_value", "grad_norm", "value_loss", "entropy"),
+    *("loss", "td_error", "q_value", "grad_norm", "penalty", "value_loss", "entropy"),
     *("epsilon", "temperature", "noise_scale", "per_beta", "alpha"),
 }
 

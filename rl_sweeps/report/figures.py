@@ -175,18 +175,18 @@ class Painter(Canvas):
         trials: Mapping[str, Sequence[tuple[Any, float | None, bool]]],
     ) -> Figure:
         """Each method's trials: a value, its score unless it failed, and whether it won."""
-        looks = {m: style | {"linestyle": "none"} for m, style in self.looks(list(trials)).items()}
+        looks = self.looks(list(trials))
+        for style in looks.values():
+            style["linestyle"] = "none"
         legend = {self.config.called(method): style for method, style in looks.items()}
         figure, (plot,) = self.plots([title], axes, legend)
         for method, points in trials.items():
-            style, colour = looks[method], looks[method]["color"]
-            sound = [point for point in points if point[1] is not None]
-            plot.plot([x for x, _, _ in sound], [y for _, y, _ in sound], **style)
-            for x, y, _ in (point for point in sound if point[2]):
-                plot.plot([x], [y], "o", color=colour, markersize=8, fillstyle="none")
-            failed = [x for x, y, _ in points if y is None]
-            floor = {"transform": plot.get_xaxis_transform(), "clip_on": False, "markersize": 4}
-            plot.plot(failed, [0] * len(failed), "x", color=colour, **floor)
+            (x, y, won), style = np.array(points, float).T, looks[method]
+            failed, colour = np.isnan(y), style["color"]
+            plot.plot(x[~failed], y[~failed], **style)
+            plot.plot(x[won > 0], y[won > 0], "o", color=colour, markersize=8, fillstyle="none")
+            on_axis = plot.get_xaxis_transform()
+            plot.plot(x[failed], 0 * x[failed], "x", color=colour, transform=on_axis, clip_on=False)
         if "choices" in span:
             plot.set_xticks(range(len(span["choices"])), span["choices"])
         else:

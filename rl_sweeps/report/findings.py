@@ -7,7 +7,7 @@ from typing import NamedTuple
 from rl_sweeps.labels import counted, differences
 from rl_sweeps.report.analysis import MIN_SEEDS, Comparison, Standing
 from rl_sweeps.report.config import ReportConfig
-from rl_sweeps.report.pairs import MOST_COMPARED, numbers_in
+from rl_sweeps.report.pairs import MOST_COMPARED, alike_but_for, numbers_in
 from rl_sweeps.report.scores import remarks
 from rl_sweeps.report.statistics import SEED_COUNTS
 from rl_sweeps.report.tables import number
@@ -64,6 +64,7 @@ def _subjects(standing: Standing) -> dict[Comparison, str]:
         untold = any((frozenset(pair), each.decided) not in told for pair in each.pairs)
         if untold or each in standing.requested:
             apart = standing.differences(each.pairs[0][1].label, each.pairs[0][0].label)
+            apart = [setting for setting in apart if setting not in each.name.split()]
             subjects[each] = each.name + f" ({', '.join(apart)})" * bool(apart)
     return subjects
 
@@ -108,8 +109,8 @@ def withheld(standing: Standing, config: ReportConfig) -> list[str]:
     measured = {(c.key, value) for c in standing.effects for value in (c.before, c.after)}
     swept = {
         key
-        for key in baseline.factors
-        if numbers_in([cell for cell in cells if key in cell.factors], key) > MOST_COMPARED
+        for key, sets in alike_but_for(cells)
+        if any(numbers_in(alike, key) > MOST_COMPARED for alike in sets)
     }
     for cell in cells:
         apart = differences(cell.factors, baseline.factors)

@@ -9,7 +9,7 @@ from rl_sweeps.labels import caveats
 from rl_sweeps.report import findings, statistics
 from rl_sweeps.report.analysis import Analysis, Standing
 from rl_sweeps.report.figures import Painter
-from rl_sweeps.report.load import RETURNS
+from rl_sweeps.report.load import RETURNS, RunData
 from rl_sweeps.report.scores import meaning, remarks
 from rl_sweeps.report.section import (
     INTERVAL,
@@ -92,6 +92,10 @@ def suite_section(standings: Sequence[Standing], painter: Painter) -> Section:
     for standing in standings:
         _add_aggregate(section, standing, painter, draw=standing is first)
         add_comparisons(section, standing, painter, draw=True)
+    if len(first.methods) > 1 and not first.effects:
+        section.notes.append(
+            "No component's effect is measured on two envs. Each env's section says why."
+        )
     ran = dict.fromkeys(cell.label for panel in panels for cell in panel.cells)
     if left_out := [called(method) for method in ran if method not in first.methods]:
         reason = "they lack a score on one of these envs, or their budgets differ between games"
@@ -109,7 +113,7 @@ def _summary(study: Study, analysis: Analysis, score: str) -> Table | None:
     }
     if not columns:
         return None
-    runs = {method: [] for method in study.methods}
+    runs: dict[str, list[RunData]] = {method: [] for method in study.methods}
     for cell in (cell for panel in study.panels for cell in panel.cells):
         runs[cell.label] += cell.runs
     rows: list[list[Entry]] = [
@@ -153,9 +157,11 @@ def summary_section(
 def run_table(study: Study) -> Table:
     called = study.config.called
     rows: list[list[Entry]] = [
-        [called(panel.title), called(cell.label), run.seed, run.status, run.steps_done]
-        + [run.result.get(key) if run.status == "finished" else None for key in RETURNS]
-        + [run.folder.path.name, run.result.get("error") or "", ", ".join(caveats(run.result))]
+        [
+            *(called(panel.title), called(cell.label), run.seed, run.status, run.steps_done),
+            *(run.result.get(key) if run.status == "finished" else None for key in RETURNS),
+            *(run.folder.path.name, run.result.get("error") or "", ", ".join(caveats(run.result))),
+        ]
         for panel in study.panels
         for cell in panel.cells
         for run in cell.runs

@@ -79,13 +79,13 @@ def _verdict(comparison: Comparison) -> list[Entry]:
 
 
 def _ranking(place: str, standing: Standing, config: ReportConfig) -> Table:
-    estimates, rows = with_best(standing.estimates, standing.sign), []
+    estimates, rows = with_best(standing.estimates, standing.sign), list[list[Entry]]()
     places, ahead = {}, 0
     for merit, count in sorted(Counter(standing.merits.values()).items(), reverse=True):
         places[merit], ahead = ahead + 1, ahead + count
     for method in standing.ranking:
         comparison = standing.against_baseline.get(method)
-        against = (
+        against: list[Entry] = (
             [comparison.estimate, *_verdict(comparison)]
             if comparison
             else [None, None, "baseline", ""]

@@ -194,7 +194,8 @@ def _with_labels(config: ReportConfig, panels: list[Panel]) -> ReportConfig:
     keep = dict(config.keep)
     if "method" in keep:
         keep["method"] = [find(str(name), "keep") for name in keep["method"]]
-    others = {*titles, *metrics, *config.score}
+    effects = (name for name in config.names if " in place of " in name)
+    others = {*titles, *metrics, *config.score, *effects}
     checked = {
         "names": {find(name, "names", others): new for name, new in config.names.items()},
         "order": [find(name, "order", titles) for name in config.order],

@@ -123,12 +123,13 @@ class Table:
         columns = []
         for index, heading in enumerate(self.columns):
             entries = [row[index] for row in self.rows]
-            estimates = not isinstance(heading, str)
-            decimals = self.decimals if estimates else None
+            name, decimals = (
+                (heading, None) if isinstance(heading, str) else (heading[0], self.decimals)
+            )
             decimals = _decimals(entries) if decimals is None else decimals
             shown = [_shown(entry, decimals, even) for entry in entries]
             if not shown or any(entry.text for entry in shown):
-                columns.append([_shown(heading[0] if estimates else heading, 0, even), *shown])
+                columns.append([_shown(name, 0, even), *shown])
         return [*columns] if self.sideways else [*zip(*columns, strict=True)]
 
     @cached_property
@@ -148,7 +149,10 @@ class Table:
 
     def latex(self) -> str:
         """It needs the booktabs package."""
-        head, *body = (" & ".join(map(_latex, line)) + " \\\\" for line in self._lines(even=True))
+        lines = self._lines(even=True)
+        is_tall = any(len(entry.reaches) == 2 for line in lines for entry in line)
+        end = " \\\\" + "[2pt]" * is_tall
+        head, *body = (" & ".join(map(_latex, line)) + end for line in lines)
         alignment = "".join("r" if right else "l" for right in self.numeric)
         start = f"\\begin{{tabular}}{{{alignment}}}\n\\toprule"
         return "\n".join([start, head, "\\midrule", *body, "\\bottomrule\n\\end{tabular}\n"])

@@ -77,10 +77,10 @@ def _draw(draw: Callable[[], Figure], path: Path, config: ReportConfig) -> Image
 
 def _save(
     sections: Sequence[Section], output: Path, config: ReportConfig
-) -> tuple[list[str], dict[tuple[int, str], Image]]:
+) -> tuple[list[str], dict[tuple[Section, str], Image]]:
     """The files' stems, and each figure for the page."""
-    written, images, prefixes = [], {}, set[str]()
-    for index, section in enumerate(sections):
+    written, images, prefixes = list[str](), {}, set[str]()
+    for section in sections:
         prefix, taken = _stem(slug(section.stem), prefixes), set[str]()
         names = dict.fromkeys((*section.tables, *section.figures))
         stems = {name: f"{prefix}-{_stem(slug(name) or 'metric', taken)}" for name in names}
@@ -89,7 +89,7 @@ def _save(
             table.save(output / "tables", stems[name])
         for name, draw in section.figures.items():
             path = output / "figures" / f"{stems[name]}.png"
-            images[index, name] = _draw(draw, path, config)
+            images[section, name] = _draw(draw, path, config)
     return written, images
 
 

@@ -13,11 +13,6 @@ TUNING = "tuning.json"  # beside the winners' run folders
 CAN_CHANGE = ("steps", "episodes", "schedule_steps", "eval")  # for a run that has been trained
 
 
-def stem_of(path: Path) -> str:
-    """The part of a run folder's name that all seeds of its config share."""
-    return path.name.rpartition("-seed")[0] or path.name
-
-
 def checked_settings(folder: RunFolder) -> Settings:
     settings = folder.settings()
     try:

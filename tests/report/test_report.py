@@ -169,7 +169,8 @@ def test_many_values_are_plotted_and_the_page_grows_in_proportion(tmp_path, undr
 
 
 PAPER = """
-names: {n_step: 3-step returns, dqn: DQN, cartpole: CartPole, loss: TD loss}
+names: {n_step: 3-step returns, dqn: DQN, cartpole: CartPole, loss: TD loss,
+  buffer.n_step=3 in place of 1: Longer returns}
 order: [n_step, dqn, cartpole]
 colours: {n_step: navy}
 baseline: per
@@ -185,14 +186,15 @@ decimals: 1
 def test_a_config_shapes_the_report_and_is_written_out_again(classic, tmp_path, undrawn):
     page = configured(classic, tmp_path, PAPER)
     summary = (tmp_path / "tables/All_envs-summary.tex").read_text().splitlines()
-    assert summary[2] == r"method & CartPole & acrobot \\"
+    assert summary[2] == r"method & CartPole & acrobot \\[2pt]"
     assert (
         summary[4]
-        == r"3-step returns & $\mathbf{498.5}^{+1.5}_{-4.8}$ & $\mathbf{-111.0} \pm 8.1$ \\"
+        == r"3-step returns & $\mathbf{498.5}^{+1.5}_{-4.8}$ & $\mathbf{-111.0} \pm 8.1$ \\[2pt]"
     )
     assert [line.split(" & ")[0] for line in summary[5:-2]] == ["DQN", "per"]
     (asked,) = table_of(page, "acrobot-comparisons")
     assert (asked["change"], asked["effect"]) == ("3-step returns in place of DQN", "261.0")
+    assert "Longer returns" in [row["change"] for row in table_of(page, "Across_envs-effects")]
     grid = undrawn["All_envs-curves"]()
     plot = grid.axes[0]
     assert (grid.get_figwidth(), plot.get_ylabel(), len(plot.collections)) == (5.5, "TD loss", 0)
@@ -300,7 +302,7 @@ def test_names_stay_text(tmp_path, undrawn):
 def test_a_column_of_estimates_has_even_decimals():
     rows = [[Best(1234.56, 1230, 1239.12)], [Estimate(7.0, 0, 20)], [Estimate(3.0, np.nan, np.nan)]]
     assert Table([("mean", "low", "high")], rows).latex().splitlines()[4:7] == [
-        r"$\mathbf{1{,}234.6} \pm 4.6$ \\",
-        r"$7.0^{+13.0}_{-7.0}$ \\",
-        r"$3.0$ \\",
+        r"$\mathbf{1{,}234.6} \pm 4.6$ \\[2pt]",
+        r"$7.0^{+13.0}_{-7.0}$ \\[2pt]",
+        r"$3.0$ \\[2pt]",
     ]
