@@ -26,6 +26,8 @@ from rl_sweeps.sweeps.tuning_record import Record, frozen_tuning
 # The last plan that was launched, and what became of it: None after a dry run or when detached.
 Launched = tuple[Plan, list[Status] | None]
 FINAL_SCORES = ("exact_return", "eval_return", "train_return")
+# Any other end, such as a kill, says nothing about a trial's settings, and the run is repeated.
+SETTLED = {"finished", "diverged", "error"}
 
 
 def tune(grid: Grid, command: str) -> Launched:
@@ -108,7 +110,10 @@ class _Tuner:
                 console.print(
                     f"When its jobs have ended, go on with `rl-sweeps resume {plan.path}`."
                 )
-            if outcomes is None or not all(map(_is_settled, outcomes)):
+            causes = set(map(_cause, outcomes or []))
+            # When every run of the first round raises, the fault lies elsewhere than in the ranges.
+            is_broken = causes == {"error"} and end == ranking.round_ends(self.settings)[0]
+            if outcomes is None or causes - SETTLED or is_broken:
                 return plan, outcomes
             identity_of = {id(config): identity for identity, config in grid.configs.items()}
             for run in plan.runs:
@@ -163,8 +168,5 @@ class _Tuner:
             )
 
 
-def _is_settled(status: Status) -> bool:
-    """A run that the machine ended says nothing about its settings, and is run again."""
-    if status.state != "failed":
-        return status.state == "finished"
-    return (status.folder.result() or {}).get("cause") in ("diverged", "error")
+def _cause(status: Status) -> str | None:
+    return (status.folder.result() or {}).get("cause") if status.state == "failed" else status.state

@@ -52,11 +52,14 @@ class Record:
         stored = read_json(path / RECORD) or {"searches": []}
         if stored.get("format_version", 1) > FORMAT_VERSION:
             raise UserError(f"{path / RECORD} comes from a newer rl_sweeps: upgrade to read it.")
-        earlier = {search["key"]: search["trials"] for search in stored["searches"]}
+        # A search with no score has decided nothing. It starts again, so that a fault can be mended.
+        earlier = {
+            search["key"]: search["trials"]
+            for search in stored["searches"]
+            if any(trial.get("score") is not None for trial in search["trials"])
+        }
         self._earlier = frozen_tuning(path) if (path / SEARCHES).exists() else None
-        if not any("scores" in trial for trials in earlier.values() for trial in trials):
-            earlier = {}  # Nothing has been decided yet, so anything may change.
-        elif self._earlier and not self._continues(self._earlier):
+        if earlier and self._earlier and not self._continues(self._earlier):
             raise UserError(
                 f"{path} was tuned with other methods, ranges or tune settings, and its methods "
                 "would no longer have had the same chance. You may add methods, envs and seeds to "

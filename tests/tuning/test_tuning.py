@@ -10,7 +10,7 @@ import time
 
 import pytest
 from helpers import TINY, cli, grid, outcome, rows_written, start, wait_for
-from own_configs import written
+from own_configs import ECHO, Echo, written
 from slurm_cluster import jobs_of, logged_in, running_cluster, slurm, wait_until_idle
 
 from rl_sweeps.cli import main
@@ -40,12 +40,13 @@ def finals(sweep):
 
 @pytest.fixture
 def rl(tmp_path, monkeypatch, capsys):
-    """Runs a command, and trains in this process. `rl.after` may tamper with what was trained."""
+    """Runs a command, and trains in this process. `rl.before` and `rl.after` can add faults."""
 
     def launch_here(plan, command):
         runs = plan.unfinished()
         plan.path.mkdir(parents=True, exist_ok=True)
         enqueue(plan, runs, command)
+        run.before()
         for _, seeds in by_config(runs):
             for alone in train([each.folder for each in seeds], 1, lambda: False) or []:
                 train([alone], 1, lambda: False)
@@ -59,7 +60,7 @@ def rl(tmp_path, monkeypatch, capsys):
         assert returned == code, output
         return output
 
-    run.after, run.trained = lambda _: None, []
+    run.before, run.after, run.trained = lambda: None, lambda _: None, []
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path])
     monkeypatch.setattr(tuning, "launch", launch_here)
@@ -136,6 +137,15 @@ def test_a_diverged_trial_is_bad_and_a_killed_one_is_run_again(rl, tmp_path):
     assert "No trial of dqn on cartpole worked" in rl(
         f"{words} sweep=t algo.lr=interval(1e36,1e37) tune.trials=1", 2
     )
+
+
+def test_an_env_that_always_raises_stops_the_first_round_and_can_be_mended(rl, monkeypatch):
+    words = f"run {TABLES} {ECHO} episodes=5 tune.seeds=1"
+    with monkeypatch.context() as patch:
+        rl.before = lambda: patch.setattr(Echo, "step", lambda *_: 1 / 0)
+        assert "ZeroDivisionError" in rl(words, 1) and len(rl.trained) == 2
+    rl.before = lambda: None
+    rl(words)
 
 
 def test_resuming_needs_neither_the_command_nor_its_recipe(rl, tmp_path):
