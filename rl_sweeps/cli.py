@@ -80,8 +80,10 @@ def _prune(args: argparse.Namespace) -> int:
 def _doctor(args: argparse.Namespace) -> int:
     from rl_sweeps.composition.grid import expand
     from rl_sweeps.sweeps.doctor import doctor
+    from rl_sweeps.sweeps.process import borrowed
 
-    return doctor(expand(args.overrides, multirun=True, **_sources(args)))
+    with borrowed():
+        return doctor(expand(args.overrides, multirun=True, **_sources(args)))
 
 
 def _status(args: argparse.Namespace) -> int:

@@ -7,6 +7,12 @@ space:
     exploration.end: tag(log,interval(0.005,0.3))
     exploration.end_temperature: tag(log,interval(1e-3,1))
     exploration.sigma: tag(log,interval(0.05,2))
+  parallel_q:
+    algo.lr: tag(log,interval(3e-5,1e-2))
+    algo.q_lambda: interval(0.3,0.97)
+    exploration.end: tag(log,interval(0.005,0.3))
+    exploration.end_temperature: tag(log,interval(1e-3,1))
+    exploration.sigma: tag(log,interval(0.05,2))
   policy_gradient:
     algo.lr: tag(log,interval(3e-5,3e-2))
     algo.entropy_weight: tag(log,interval(1e-4,0.1))

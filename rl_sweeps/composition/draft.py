@@ -14,7 +14,7 @@ from rl_sweeps.composition.launch_wide import is_launch_wide
 from rl_sweeps.composition.overrides import Deletion, spelled
 from rl_sweeps.composition.recipes import conditional_sections, named_sections
 from rl_sweeps.composition.tree import ABSENT, Tree, assign, field_of, leaves, lookup, nested
-from rl_sweeps.config.algos import AlgoOption
+from rl_sweeps.config.algo import AlgoOption
 from rl_sweeps.config.run import GROUPS, OVERLAYS, RunConfig
 from rl_sweeps.config.validation import fields, validated
 from rl_sweeps.errors import UserError

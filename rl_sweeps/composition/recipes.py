@@ -8,7 +8,7 @@ from typing import Any
 from rl_sweeps.composition.catalogue import Catalogue
 from rl_sweeps.composition.overrides import parse, spelled
 from rl_sweeps.composition.tree import Tree, field_of
-from rl_sweeps.config.algos import AlgoOption
+from rl_sweeps.config.algo import AlgoOption
 from rl_sweeps.config.run import GROUPS
 from rl_sweeps.config.validation import every_field, nearest_field
 from rl_sweeps.errors import UserError, suggestion

@@ -12,11 +12,11 @@ from rl_sweeps.config.validation import checked
 from rl_sweeps.errors import UserError
 from rl_sweeps.labels import counted, env_label, method_name, shown
 from rl_sweeps.runs.folder import TRIALS, atomic_file, read_json, write_json
+from rl_sweeps.runs.names import TUNING
 from rl_sweeps.sweeps.display import console, table
 from rl_sweeps.sweeps.trials import Trial, pooled, round_ends, winner
 from rl_sweeps.yaml_files import read_yaml, yaml_text
 
-RECORD = "tuning.json"
 SEARCHES = f"{TRIALS}/searches.yaml"
 FORMAT_VERSION = 1
 RECIPE_HEADING = """\
@@ -49,10 +49,10 @@ class Record:
 
     def __init__(self, path: Path, tuning: Tuning) -> None:
         self.path, self.tuning = path, tuning
-        stored = read_json(path / RECORD) or {"searches": []}
+        stored = read_json(path / TUNING) or {"searches": []}
         if stored.get("format_version", 1) > FORMAT_VERSION:
-            raise UserError(f"{path / RECORD} comes from a newer rl_sweeps: upgrade to read it.")
-        # A search with no score has decided nothing. It starts again, so that a fault can be mended.
+            raise UserError(f"{path / TUNING} comes from a newer rl_sweeps: upgrade to read it.")
+        # A search with no score has decided nothing. It starts again, so a fault can be mended.
         earlier = {
             search["key"]: search["trials"]
             for search in stored["searches"]
@@ -63,7 +63,7 @@ class Record:
             raise UserError(
                 f"{path} was tuned with other methods, ranges or tune settings, and its methods "
                 "would no longer have had the same chance. You may add methods, envs and seeds to "
-                f"its command. For anything else, give another sweep=NAME. See {path / RECORD}."
+                f"its command. For anything else, give another sweep=NAME. See {path / TUNING}."
             )
         self.trials: dict[str, list[Trial]] = {key: earlier.get(key, []) for key in tuning.searches}
 
@@ -111,7 +111,7 @@ class Record:
             self._entry(key) for key, search in self.tuning.searches.items() if search.ranges
         ]
         write_json(
-            self.path / RECORD, {"format_version": FORMAT_VERSION, **header, "searches": searches}
+            self.path / TUNING, {"format_version": FORMAT_VERSION, **header, "searches": searches}
         )
 
     def _entry(self, key: str) -> dict[str, Any]:

@@ -14,8 +14,14 @@ from own_configs import GLOBAL, Recent, written
 
 import rl_sweeps
 from rl_sweeps import UserError
+from rl_sweeps.agents.seams import Bootstrap
 from rl_sweeps.cli import main
 from rl_sweeps.composition.grid import expand, launch_only
+
+
+class Gap(Bootstrap):
+    def __init__(self, alpha: float = 0.1):
+        self.alpha = alpha
 
 
 @pytest.fixture
@@ -117,10 +123,15 @@ def test_a_class_is_named_by_target_or_by_its_path_alone(tmp_path, monkeypatch):
     assert (typed.buffer.name, typed.identity()) == ("Recent", named.identity())
     swept = grid("buffer=uniform,own_configs:Recent buffer.share=0.5,0.9").configs.values()
     assert [each.buffer.name for each in swept] == ["uniform", "Recent", "Recent"]
+    monkeypatch.setattr(sys.modules["__main__"], "Gap", Gap, raising=False)
+    ideas = grid("bootstrap=max,__main__:Gap bootstrap.alpha=0.5,0.9").configs.values()
+    assert [(each.bootstrap.name, getattr(each.bootstrap, "alpha", None)) for each in ideas] == [
+        ("max", None),
+        ("Gap", 0.5),
+        ("Gap", 0.9),
+    ]
     assert config("algo=own_configs:OwnQ").network.name == "table"
     assert config("env=own_configs:Echo-v0 algo=sarsa").env.id == "own_configs:Echo-v0"
-    monkeypatch.setattr(sys.modules["__main__"], "Recent", Recent, raising=False)
-    assert config("buffer=__main__:Recent").buffer.kind == "__main__:Recent"
 
 
 @pytest.mark.parametrize(

@@ -49,6 +49,9 @@ def test_the_standard_space_fits_each_family_and_spares_what_defines_a_method(tm
         "env=frozen_lake_4x4 algo=dqn,a2c,sarsa,monte_carlo,value_iteration tune=standard"
     )
     assert ["algo.lr" in each.ranges for each in found] == [True, True, True, False, False]
+    assert all(
+        each.ranges for each in searches("algo=glob(*,exclude=*_iteration) env=taxi tune=standard")
+    )
     assert found[3].ranges and not found[4].ranges
     written(tmp_path, {"variant/slow": GLOBAL + "algo: {target_sync_steps: 5000}"})
     (slow,) = searches(

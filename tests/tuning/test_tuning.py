@@ -6,7 +6,6 @@ import random
 import shutil
 import signal
 import sys
-import time
 
 import pytest
 from helpers import TINY, cli, grid, outcome, rows_written, start, wait_for
@@ -199,39 +198,31 @@ def test_a_working_rate_is_found_in_a_range_that_is_mostly_bad(rl, tmp_path):
     assert all(folder.result()["eval_return"] > 7 for folder in finals(tmp_path / "outputs/s"))
 
 
-LONGER = f"run {TABLES} algo=sarsa episodes=3e5 checkpoint.every_seconds=0.02"
-
-
-def killed_until_done(words, folder, kill):
-    """Returns how many launches were cut short."""
-    moments, kills = random.Random(0), 0
-    while True:
-        process = start(words, folder)
-        deadline = time.monotonic() + moments.uniform(1, 3 + 2 * kills)
-        while process.poll() is None and time.monotonic() < deadline:
-            time.sleep(0.05)
-        if process.poll() is not None:
-            assert process.returncode == 0, process.communicate()[0]
-            return kills
-        kill(process.pid)
-        process.communicate()
-        kills += 1
+LONGER = f"run {TABLES} algo=sarsa episodes=4e4 tune.rounds=2 checkpoint.every_seconds=0.01"
 
 
 @pytest.mark.slow
 def test_killed_at_random_moments_it_gives_the_same_winners_and_weights(rl, tmp_path):
     rl(f"{LONGER} output_dir=straight")
-    assert killed_until_done(LONGER, tmp_path, lambda pid: os.killpg(pid, signal.SIGKILL))
+    moments, rows = random.Random(0), rows_written(tmp_path / "straight")
+    for cores, written_by_then in zip(
+        (1, 2, 1), sorted(moments.sample(range(1, rows - 4), 3)), strict=True
+    ):
+        process = start(f"{LONGER} hydra.launcher.cores={cores}", tmp_path)
+        wait_for(lambda least=written_by_then: rows_written(tmp_path / "outputs") >= least)
+        os.killpg(process.pid, signal.SIGKILL)
+        process.communicate()
+        assert process.returncode == -signal.SIGKILL
+    assert cli(LONGER, tmp_path).returncode == 0
     assert everything(tmp_path / "outputs/s") == everything(tmp_path / "straight/s")
 
 
 @pytest.mark.slow
 @pytest.mark.slurm
 def test_on_slurm_it_gives_the_same_winners_and_weights_through_kills(rl, tmp_path):
-    words = f"{LONGER} tune.rounds=2"
-    rl(f"{words} output_dir=straight")
+    rl(f"{LONGER} output_dir=straight")
     with running_cluster() as commands, logged_in(commands, tmp_path):
-        process = start(f"{words} hydra/launcher=slurm", tmp_path)
+        process = start(f"{LONGER} hydra/launcher=slurm", tmp_path)
         wait_for(lambda: rows_written(tmp_path / "outputs"))
         process.kill()
         process.communicate()
