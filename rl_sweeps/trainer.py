@@ -11,6 +11,7 @@ from rl_sweeps.state import Stateful
 
 POLICY_PICTURE = "policy.png"  # what `save_pictures` draws
 Row = dict[str, Any]
+Memory = dict[str, np.ndarray]  # earlier frames and recurrent state, each [env, ...]
 
 
 class Evaluation(Protocol):
@@ -26,13 +27,21 @@ class Evaluation(Protocol):
 
 
 class Policy(Protocol):
-    """A trained policy for one env, on observations as `VectorEnv` gives them."""
+    """A trained policy for a batch of envs. The caller keeps its memory of their episodes."""
 
-    def reset(self) -> None:
-        """Forget the episode so far."""
+    usual_masks: np.ndarray | None  # [state, action], from a policy that knows each state's mask
 
-    def __call__(self, observation: Any) -> int:
-        """The action to take."""
+    def silence_noise(self) -> None:
+        """From now on, give the same values for the same input."""
+
+    def blank_memory(self, envs: int) -> Memory:
+        """The zeros with which episodes start."""
+
+    def look(self, arrays: list[np.ndarray], memory: Memory) -> tuple[np.ndarray, Memory]:
+        """Values or logits [env, action] for each of the spec's arrays, and the next memory."""
+
+    def choose(self, values: np.ndarray) -> np.ndarray:
+        """Actions [env], as in evaluation. A masked action's value is -inf."""
 
 
 class Trainer(Stateful, ABC):

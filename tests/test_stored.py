@@ -29,13 +29,8 @@ def run_of(sweep, case, seed):
 
 def assert_answers_as_released(folder, case, stage):
     released, policy = np.load(STORED / f"{case}.npz"), rl_sweeps.load_policy(folder.path)
-    config = folder.config()
     for step, observation in enumerate(released["observations"]):
-        if config.algo.FAMILY == "tabular":
-            values = load_file(folder / "policy.safetensors")["action_values"][observation]
-        else:
-            peek = policy._actor.peeker(policy._agent.scores, (config.spec.actions,))
-            values = peek(np.asarray(observation)[None, None], policy._is_first)[0, 0]
+        values = policy.action_values(observation)
         np.testing.assert_allclose(values, released[f"{stage}_values"][step], **CLOSE)
         assert policy(observation) == released[f"{stage}_actions"][step]
 

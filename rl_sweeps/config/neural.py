@@ -163,7 +163,8 @@ class NeuralOption(AlgoOption):
         from rl_sweeps.compute.streams import Streams
 
         agent = self.build_agent(config, Streams([config.seed], "policy", CPU), Hardware())
-        return NeuralPolicy(agent, path, config.eval.epsilon)
+        stack = config.layers.stack(config.spec)
+        return NeuralPolicy(agent, path, config.spec, stack, config.eval.epsilon)
 
 
 class ValueOption(NeuralOption):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
-from rl_sweeps.config.algos import AlgoOption
+from rl_sweeps.config.algo import AlgoOption
 from rl_sweeps.config.buffers import PrioritizedOption
 from rl_sweeps.config.explorations import BoltzmannOption, ScheduledOption
 from rl_sweeps.config.task import Task
@@ -58,9 +58,20 @@ class TableAlgoOption(AlgoOption):
         return 16 if config.env.packable() else 1
 
     def load_policy(self, config: Task, path: Path) -> "Policy":
+        from safetensors.numpy import load_file
+
         from rl_sweeps.tabular.policy import TablePolicy
 
-        return TablePolicy(path)
+        arrays, shape = load_file(path), (config.spec.states, config.spec.actions)
+        if "action_values" not in arrays:  # A plan in format 1 has only its states' values.
+            planner = self.build(config, [config.seed], 1)
+            arrays = arrays if planner.start_from(arrays) else planner.policy_arrays(0)
+        if getattr(arrays.get("action_values"), "shape", None) != shape:
+            raise UserError(
+                f"{path} is no table for {shape[0]} states and {shape[1]} actions. "
+                "Restore the env that it was trained on."
+            )
+        return TablePolicy(arrays["action_values"], arrays.get("legal"))
 
 
 class PlannerOption(TableAlgoOption):

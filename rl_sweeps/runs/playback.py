@@ -8,27 +8,29 @@ import numpy as np
 from safetensors import SafetensorError
 
 from rl_sweeps.envs.base import VectorEnv
-from rl_sweeps.envs.episodes import play_episodes
+from rl_sweeps.envs.episodes import Episodes, play_episodes
 from rl_sweeps.errors import UserError
 from rl_sweeps.runs.folder import CONFIG, POLICY, RunFolder
+from rl_sweeps.runs.policy import SavedPolicy
 from rl_sweeps.seeding import derive_seeds
-from rl_sweeps.trainer import Policy
+from rl_sweeps.tabular.table_trainer import NOMINAL_STEPS
 
 MAX_GIF_FRAMES = 1800  # a GIF is assembled in memory; an MP4 streams, and has no limit
 MAX_EPISODES = 1_000_000
 CHANNELS = {1: [0, 0, 0], 3: [0, 1, 2], 4: [0, 1, 2]}  # the red, green and blue among so many
 
 
-def load_policy(folder: RunFolder) -> Policy:
+def load_policy(folder: RunFolder, greedy: bool = False) -> SavedPolicy:
     if not (folder / CONFIG).exists():
         raise UserError(f"{folder.path} is no run. Give one of the folders inside a sweep.")
     if not (folder / POLICY).exists():
         raise UserError(f"{folder.path} has no policy yet. Run its command again to finish it.")
     config = folder.config()
     try:
-        return config.algo.load_policy(config, folder / POLICY)
+        learned = config.algo.load_policy(config, folder / POLICY)
     except SafetensorError as error:
         raise UserError(f"{folder / POLICY} is damaged: {error}") from error
+    return SavedPolicy(learned, config.env.codec(), greedy)
 
 
 def _video_writer(path: Path, per_second: int) -> Any:
@@ -66,46 +68,47 @@ def _picture(envs: VectorEnv) -> np.ndarray:
         return as_rgb(np.empty(0))
 
 
-def replay(folder: RunFolder, episodes: int, seed: int, video: Path | None = None) -> np.ndarray:
-    """The returns of so many episodes. The video, if one is asked for, shows the first."""
+def replay(
+    folder: RunFolder, episodes: int, seed: int, video: Path | None = None
+) -> tuple[np.ndarray, int]:
+    """The episodes' returns, and how many were cut. Any video shows the first."""
     if not 1 <= episodes <= MAX_EPISODES or seed < 0:
         raise UserError(f"Give 1 to {MAX_EPISODES:,} episodes, and a seed of 0 or more.")
     if video and video.suffix.lower() not in (".gif", ".mp4"):
         raise UserError(f"Cannot record to {video}: end the name with .gif or .mp4.")
     policy, config = load_policy(folder), folder.config()
-    returns = []
-    for purpose, count, path in (("first playback", 1, video), ("playback", episodes - 1, None)):
-        if count:
-            envs = config.env.build(derive_seeds([seed], purpose), render=path is not None)
-            per_second = {"discrete": 4, "vector": 50}.get(config.spec.observation, 25)
-            returns.append(_play(policy, envs, count, path, per_second))
-    return np.concatenate(returns)
+    per_second = {"discrete": 4, "vector": 50}.get(config.spec.observation, 25)
+    frames_left = MAX_GIF_FRAMES if video and video.suffix.lower() == ".gif" else np.inf
 
+    def play(purpose: str, count: int, path: Path | None) -> Episodes:
+        envs = config.env.build(derive_seeds([seed], purpose), render=path is not None)
 
-def _play(policy: Policy, envs: VectorEnv, count: int, video: Path | None, rate: int) -> np.ndarray:
-    with ExitStack() as stack:
-        stack.enter_context(closing(envs))
-        frames_left = 0.0
-        if video:
-            _picture(envs)
-            writer = stack.enter_context(_video_writer(video, rate))
-            frames_left = MAX_GIF_FRAMES if video.suffix.lower() == ".gif" else np.inf
-
-        def act(observations: np.ndarray, is_first: np.ndarray) -> np.ndarray:
+        def act(frames: np.ndarray, is_first: np.ndarray) -> np.ndarray:
             nonlocal frames_left
-            if frames_left:
+            if path and frames_left:
                 frames_left -= 1
                 writer.append_data(_picture(envs))
-            if is_first[0, 0]:
-                policy.reset()
-            return np.array([[policy(observations[0, 0])]])
+            policy.reset(is_first[0])
+            return policy.act(frames[0])[None]
 
-        return play_episodes(envs, act, count, lambda: None).returns[0]
+        with closing(envs), ExitStack() as stack:
+            if path:
+                _picture(envs)  # so that an env that draws nothing leaves no file
+                writer = stack.enter_context(_video_writer(path, per_second))
+            return play_episodes(envs, act, count, lambda: None, config.steps or NOMINAL_STEPS)
+
+    played = [play("first playback", 1, video)]
+    if episodes > 1:
+        played.append(play("playback", episodes - 1, None))
+    cut = sum(some.summary(0).get("eval_cut_episodes", 0) for some in played)
+    return np.concatenate([some.returns[0] for some in played]), cut
 
 
 def print_evaluation(path: Path, episodes: int, seed: int, video: Path | None) -> None:
-    returns = replay(RunFolder(path), episodes, seed, video)
+    returns, cut = replay(RunFolder(path), episodes, seed, video)
     spread = f"from {returns.min():g} to {returns.max():g}"
     print(f"Mean return over {episodes} episodes: {returns.mean():g} ({spread})")
+    if cut:
+        print(f"{cut} of them had not ended, and were cut: the env has no time limit.")
     if video:
         print(f"Video: {video}")

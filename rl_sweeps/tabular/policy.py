@@ -1,17 +1,23 @@
 """A saved table."""
 
-from pathlib import Path
-from typing import Any
+import numpy as np
 
-from safetensors.numpy import load_file
+from rl_sweeps.trainer import Memory
 
 
 class TablePolicy:
-    def __init__(self, path: Path) -> None:
-        self._actions = load_file(path)["policy"]
+    def __init__(self, values: np.ndarray, masks: np.ndarray | None) -> None:
+        self.values = values
+        self.usual_masks: np.ndarray | None = np.isfinite(values) if masks is None else masks
 
-    def reset(self) -> None:
-        """A table remembers nothing of the episode."""
+    def silence_noise(self) -> None:
+        """A table has none."""
 
-    def __call__(self, observation: Any) -> int:
-        return int(self._actions[observation])
+    def blank_memory(self, envs: int) -> Memory:
+        return {}
+
+    def look(self, arrays: list[np.ndarray], memory: Memory) -> tuple[np.ndarray, Memory]:
+        return self.values[arrays[0]], memory
+
+    def choose(self, values: np.ndarray) -> np.ndarray:
+        return values.argmax(-1)

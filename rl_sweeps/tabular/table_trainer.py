@@ -11,12 +11,11 @@ from rl_sweeps.envs.episodes import Episodes, play_episodes, step_limit
 from rl_sweeps.seeding import derive_seeds
 from rl_sweeps.tabular.evaluation import best_legal, exact_return, sample_returns
 from rl_sweeps.tabular.world import World
-from rl_sweeps.trainer import Row, Trainer
+from rl_sweeps.trainer import POLICY_PICTURE, Row, Trainer
 
 EPISODES_BETWEEN_CHECKS = 64
 # What `step_limit` is told of training. The real count differs between the runs of a pack.
 NOMINAL_STEPS = 500_000
-POLICY_PICTURE = "policy.png"
 
 
 class TableTrainer(Trainer):

@@ -1,9 +1,26 @@
 """Envs for the tests of tables and of saved policies."""
 
+from copy import deepcopy
+
 import gymnasium
 import numpy as np
 from gymnasium import spaces
 from gymnasium.envs.toy_text import BlackjackEnv, FrozenLakeEnv
+
+SPACES = {
+    "offset": spaces.Discrete(2, start=10),
+    "hand": spaces.Tuple([spaces.Discrete(3, start=1), spaces.Discrete(4), spaces.Discrete(2)]),
+    "dials": spaces.MultiDiscrete([2, 3], start=[5, -1]),
+    "switches": spaces.MultiBinary(2),
+    "matrix": spaces.Box(-5, 5, (2, 3), np.float64),
+    "planes": spaces.Box(0, 255, (10, 10, 6), np.uint8),
+    "grey": spaces.Box(0, 255, (8, 8), np.uint8),
+    "fields": spaces.Dict(a=spaces.Box(0, 9, (2,)), b=spaces.MultiDiscrete([2, 3], start=[1, 1])),
+    "mixed": spaces.Dict(
+        picture=spaces.Box(0, 255, (8, 6, 3), np.uint8),
+        more=spaces.Tuple([spaces.Box(-1, 1, (1,)), spaces.Discrete(3, start=2), spaces.Text(4)]),
+    ),
+}
 
 
 class OwnLake(FrozenLakeEnv):
@@ -68,5 +85,20 @@ class Shortcut(gymnasium.Env):
         return self.s, reward, over, False, {"action_mask": self.action_mask(self.s)}
 
 
-for toy in (OwnLake, RichBlackjack, Doors, Shortcut):
+class Random(gymnasium.Env):
+    """Shows samples of the named space, and refuses any action outside its own."""
+
+    def __init__(self, sees, takes="offset"):
+        self.observation_space, self.action_space = deepcopy(SPACES[sees]), SPACES[takes]
+
+    def reset(self, *, seed=None, options=None):
+        self.observation_space.seed(seed)
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        assert action in self.action_space
+        return self.observation_space.sample(), 1.0, False, False, {}
+
+
+for toy in (OwnLake, RichBlackjack, Doors, Shortcut, Random):
     gymnasium.register(f"{toy.__name__}-v0", toy, max_episode_steps=100)
