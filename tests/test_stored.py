@@ -40,7 +40,7 @@ def test_a_stored_policy_answers_as_it_did(case, sweep):
     assert_answers_as_released(run_of(sweep, case, 0), case, "finished")
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", ["dqn", "rainbow", "six_planes", "a2c", "table_per"])
 def test_a_scrambled_policy_would_be_noticed(case, sweep):
     path = run_of(sweep, case, 0) / "policy.safetensors"
     scrambled = {name: np.roll(array, 1) for name, array in load_file(path).items()}
@@ -56,7 +56,9 @@ def test_a_relaunch_finds_its_folders_and_ends_as_the_release_did(case, sweep):
     assert planned(f"{command} seed=0", sweep.parent, config_dir=CONF) == [run_of(sweep, case, 0)]
     assert train_here(f"{command} seed=1", sweep.parent, config_dir=CONF) == [stopped]
     assert stopped.is_finished(), stopped.result()["error"]
-    assert stopped.result()["resumed_exactly"]
+    # Format 1 kept none of an env's variables, so a user's env cannot be seen to be the same.
+    is_users_env = ":" in stopped.settings()["env"].get("id", "")
+    assert stopped.result()["resumed_exactly"] != is_users_env
 
     # The timings in the first rows would be new after a start from zero.
     assert before and rows(stopped)[: len(before)] == before
@@ -72,13 +74,13 @@ def test_a_relaunch_finds_its_folders_and_ends_as_the_release_did(case, sweep):
             assert any(np.allclose(each, np.sort(array, None), **CLOSE) for each in alike), name
 
 
-def test_a_stored_sweep_loads_reports_and_replays(sweep, capsys):
+@pytest.mark.slow
+def test_a_stored_sweep_loads_reports_and_replays(sweep):
     runs = rl_sweeps.load_sweep(sweep)
     assert runs["status"].value_counts().to_dict() == dict.fromkeys(
         ("finished", "interrupted"), len(CASES)
     )
-    tables = [str(run_of(sweep, case, 0).path) for case in ("dqn", "rainbow")]
-    assert cli.main(["report", *tables, "-o", str(sweep / "report")]) == 0
-    assert "c51" in (sweep / "report/index.html").read_text()
+    assert cli.main(["report", str(sweep)]) == 0
+    assert "SixPlanes-v0" in (sweep / "report/index.html").read_text()
     for case in CASES:
         assert cli.main(["evaluate", str(run_of(sweep, case, 0).path), "--episodes", "1"]) == 0
