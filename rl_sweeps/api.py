@@ -12,7 +12,7 @@ from rl_sweeps.errors import UserError
 if TYPE_CHECKING:
     import pandas
 
-    from rl_sweeps.trainer import Policy
+    from rl_sweeps.runs.policy import SavedPolicy
 
 Place = str | PathLike[str]
 Override = str | Mapping[str, Any]
@@ -67,9 +67,12 @@ def load_sweep(*paths: Place, curves: bool = False) -> "pandas.DataFrame":
     return frame([Path(path) for path in paths], curves)
 
 
-def load_policy(path: Place) -> "Policy":
-    """A run's final policy: call it with each observation, and `reset` it with each episode."""
+def load_policy(path: Place, *, greedy: bool = False) -> "SavedPolicy":
+    """A run's final policy: call it with each observation, and `reset` it with each episode.
+
+    `greedy` leaves out every random choice.
+    """
     from rl_sweeps.runs import playback
     from rl_sweeps.runs.folder import RunFolder
 
-    return playback.load_policy(RunFolder(Path(path)))
+    return playback.load_policy(RunFolder(Path(path)), greedy)

@@ -114,6 +114,14 @@ def _evaluate(args: argparse.Namespace) -> int:
     return 0
 
 
+def _export(args: argparse.Namespace) -> int:
+    from rl_sweeps.runs.export import export
+    from rl_sweeps.runs.folder import RunFolder
+
+    print(export(RunFolder(args.folder), args.file))
+    return 0
+
+
 def _sync(args: argparse.Namespace) -> int:
     from rl_sweeps.tracking.sync import sync
 
@@ -151,6 +159,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         ("prune", _prune, "delete finished runs' checkpoints"),
         ("report", _report, "write the HTML report, figures and tables"),
         ("evaluate", _evaluate, "replay a saved policy"),
+        ("export", _export, "write a policy that runs without this package"),
         ("sync", _sync, "upload runs to W&B"),
         ("dashboard", _dashboard, "create a W&B workspace for a sweep"),
     ):
@@ -207,6 +216,11 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     evaluate.add_argument("--episodes", type=int, default=10)
     evaluate.add_argument("--seed", type=int, default=0)
     evaluate.add_argument("--record", type=Path, metavar="FILE", help="a .gif or .mp4 to write")
+
+    named["export"].add_argument("folder", type=Path, metavar="RUN")
+    named["export"].add_argument(
+        "file", type=Path, metavar="FILE", help="an .onnx or .pt2 to write"
+    )
     return parser, named
 
 

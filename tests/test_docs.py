@@ -46,6 +46,7 @@ def test_each_launch_plans_and_its_last_config_trains(words, tmp_path, monkeypat
         trained.append(run.folder.is_finished())
 
     monkeypatch.chdir(ROOT / "examples")
+    monkeypatch.setattr(sys, "path", [*sys.path])
     monkeypatch.setattr(command, "launch", launch_briefly)
     monkeypatch.setattr(tuning, "launch", launch_briefly)
     assert main([*words, f"output_dir={tmp_path}"]) == 0
@@ -53,14 +54,16 @@ def test_each_launch_plans_and_its_last_config_trains(words, tmp_path, monkeypat
 
 
 def test_the_commands_on_a_sweep_work(tmp_path, monkeypatch):
-    """sync and dashboard need a server, which the W&B tests have."""
+    """sync, dashboard and doctor need servers, which their own tests have."""
     monkeypatch.chdir(tmp_path)
     train_here("buffer=per,uniform steps=64 sweep=replay eval.episodes=2", "outputs")
     run = find_runs(tmp_path / "outputs")[0].path.name
-    for words in COMMANDS:
-        if words[0] in ("status", "cancel", "report", "evaluate"):
-            assert main([word.replace("RUN", run) for word in words]) == 0, words
-    assert (tmp_path / "episode.gif").exists()
+    for words in map(list, dict.fromkeys(map(tuple, COMMANDS))):
+        if words[0] not in ("run", "sync", "dashboard", "doctor"):
+            brief = [re.sub(r"^steps=.*", "steps=72", word) for word in words]
+            quiet = ["report=false"] * (words[0] == "resume")
+            assert main([word.replace("RUN", run) for word in brief + quiet]) == 0, words
+    assert (tmp_path / "episode.gif").exists() and (tmp_path / "policy.pt2").exists()
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks("python", [p])], ids=lambda p: p.name)
