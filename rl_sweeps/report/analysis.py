@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from rl_sweeps.errors import UserError, suggestion
 from rl_sweeps.labels import differences
 from rl_sweeps.report import statistics
-from rl_sweeps.report.load import RunData, is_number
+from rl_sweeps.report.load import RunData
 from rl_sweeps.report.pairs import Change, Pair, changes
-from rl_sweeps.report.scores import Scores, curve_of, meaning
+from rl_sweeps.report.scores import Scores, meaning
 from rl_sweeps.report.statistics import Estimate
 from rl_sweeps.report.study import Cell, Panel, Study
 from rl_sweeps.report.suites import Scaled, equal_budgets, normalised, suites
@@ -164,27 +163,6 @@ def _adjust(comparisons: list[Comparison]) -> None:
         each.p_value, each.level = p_values.get(each.hypothesis), ALPHA * each.envs / total
 
 
-def _check_names(study: Study) -> None:
-    config, runs = study.config, [run for panel in study.panels for run in panel.runs]
-    curves = {name for run in runs for name in run.curves}
-    results = {name for run in runs for name, value in run.result.items() if is_number(value)}
-    for setting, asked, known in (
-        (
-            "score",
-            [curve_of(s) for s in config.score if s not in ("auto", "auc")],
-            curves | results,
-        ),
-        ("lower_is_better", config.lower_is_better, {*config.score}),
-        ("metrics", config.metrics or [], curves),
-        ("x_axis", [config.x_axis], curves | {"env_steps"}),
-    ):
-        for name in asked:
-            if name not in known:
-                raise UserError(
-                    f"{setting}: these runs have no '{name}'. {suggestion(name, known)}"
-                )
-
-
 @dataclass
 class Analysis:
     """Each list has a standing for each of the config's scores that its envs have."""
@@ -203,7 +181,6 @@ class Analysis:
 
 
 def analyse(study: Study) -> Analysis:
-    _check_names(study)
     config = study.config
     scores = {p: {name: Scores(p, name, config) for name in config.score} for p in study.panels}
     within = {

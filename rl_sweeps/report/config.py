@@ -33,7 +33,7 @@ class ReportConfig(Settings):
     keep: dict[str, Annotated[list[Any], OneOrMore]] = Field(default_factory=dict)
     """Only these runs, such as {method: [dqn, per], env: pong, seed: [0, 1], algo.lr: 0.001}."""
     score: Words = Field(default=["auto", "auc"], min_length=1)
-    """What is compared: auto (the final return), auc, auc:METRIC, or any result or metric."""
+    """What is compared: auto (the final return), auc, auc:METRIC, last:METRIC or a result."""
     lower_is_better: Words = Field(default_factory=list)
     """The scores in which less is better."""
     score_range: dict[str, tuple[float, float]] = Field(default_factory=dict)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rl_sweeps.labels import options
 from rl_sweeps.report.config import ReportConfig
 from rl_sweeps.report.load import RunData
 from rl_sweeps.report.scores import logged
@@ -16,9 +17,11 @@ OUTCOMES = ("train_return", "eval_return", "exact_return", "success_rate", "eval
 DIAGNOSTICS = {
     *("env_steps", "updates", "episodes", "episode_length"),
     *("train_seconds", "own_seconds", "steps_per_second"),
-    *("loss", "td_error", "q_value", "grad_norm", "penalty", "value_loss", "entropy"),
-    *("epsilon", "temperature", "noise_scale", "per_beta", "alpha"),
+    *("loss", "td_error", "q_value", "grad_norm", "penalty"),
+    *("epsilon", "temperature", "noise_scale", "per_beta"),
 }
+# The learners that log these take no user's metric or hook, which may thus reuse the names.
+OTHER_DIAGNOSTICS = {"value_loss", "entropy", "alpha"}
 
 
 class Band(NamedTuple):
@@ -28,7 +31,11 @@ class Band(NamedTuple):
 
 
 def default_metrics(runs: list[RunData]) -> list[str]:
-    names = {name for run in runs for name in run.curves} - DIAGNOSTICS
+    names = set[str]()
+    for run in runs:
+        chosen = options(run.settings)
+        is_plain = chosen["metric"] == chosen["hook"] == "none"
+        names |= run.curves.keys() - DIAGNOSTICS - (OTHER_DIAGNOSTICS if is_plain else set())
     return [name for name in OUTCOMES if name in names] + sorted(names - {*OUTCOMES})
 
 

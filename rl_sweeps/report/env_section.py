@@ -10,6 +10,7 @@ from rl_sweeps.report import findings
 from rl_sweeps.report.analysis import Standing
 from rl_sweeps.report.canvas import PER_FIGURE
 from rl_sweeps.report.config import ReportConfig
+from rl_sweeps.report.curves import OUTCOMES
 from rl_sweeps.report.figures import Painter
 from rl_sweeps.report.load import RETURNS
 from rl_sweeps.report.pairs import alike_but_for, numbers_in
@@ -58,8 +59,15 @@ def _final_scores(scores: Scores, config: ReportConfig) -> Table:
     return Table([*columns, "not counted", "remarks"], rows, title, config.decimals)
 
 
-def _final_metrics(panel: Panel, metrics: Sequence[str], config: ReportConfig) -> Table:
-    each = [Scores(panel, metric, config) for metric in metrics]
+def _other_scores(panel: Panel, metrics: Sequence[str]) -> dict[str, str]:
+    """By metric. What the env reported in the final evaluation beats its last row of training."""
+    keys = (key for run in panel.runs for key in run.result)
+    reported = {key: key for key in keys if key.startswith(("info_", "success_rate"))}
+    return {metric: f"last:{metric}" for metric in metrics if metric not in RETURNS} | reported
+
+
+def _final_metrics(panel: Panel, scores: dict[str, str], config: ReportConfig) -> Table:
+    each = [Scores(panel, name, config) for name in scores.values()]
     rows = [
         [
             config.called(cell.label),
@@ -68,7 +76,7 @@ def _final_metrics(panel: Panel, metrics: Sequence[str], config: ReportConfig) -
         for cell in panel.cells
     ]
     columns: list[Heading] = [
-        (name, f"{name} low", f"{name} high") for name in map(config.called, metrics)
+        (name, f"{name} low", f"{name} high") for name in map(config.called, scores)
     ]
     title = "Other metrics at the end of finished runs"
     return Table(["method", *columns], rows, title, config.decimals)
@@ -175,9 +183,10 @@ def env_section(
         section.notes.append("Figures show the baseline and the best methods. The tables have all.")
 
     present = [metric for metric in metrics if any(metric in run.curves for run in panel.runs)]
-    curves = {metric: (config.x_axis, metric) for metric in present}
+    stems = {metric: metric if metric in OUTCOMES else f"metric {metric}" for metric in present}
+    curves = {stem: (config.x_axis, metric) for metric, stem in stems.items()}
     if present and config.x_axis != "own_seconds" and has(panel, "own_seconds"):
-        curves[f"{present[0]} by time"] = "own_seconds", present[0]
+        curves[f"{stems[present[0]]} by time"] = "own_seconds", present[0]
     for name, axes in curves.items():
         for index, page in enumerate(paged):
             section.figures[numbered(name, index)] = partial(painter.curves, [panel], page, *axes)
@@ -192,18 +201,7 @@ def env_section(
 
     _add_comparisons(section, scores, standings, painter)
     section.tables["final scores"] = _final_scores(first, config)
-    names = [
-        *metrics,
-        *(
-            key
-            for run in panel.runs
-            for key in run.result
-            if key.startswith(("info_", "success_rate"))
-        ),
-    ]
-    if others := [
-        name for name in dict.fromkeys(names) if name not in RETURNS and has(panel, name)
-    ]:
+    if others := _other_scores(panel, present):
         section.tables["metrics"] = _final_metrics(panel, others, config)
     if len(panel.cells) > 1:
         section.tables["settings"] = _settings(panel, config)

@@ -34,6 +34,11 @@ class RunData:
         return self.settings["seed"]
 
     @property
+    def fate(self) -> str:
+        """Its status, except that a full disk or a lost machine says nothing about a method."""
+        return "lost to the machine" if self.result.get("cause") == "machine" else self.status
+
+    @property
     def tuned_values(self) -> Factors:
         keys = self.search["ranges"] if self.search else ()
         return {key: flat(self.settings)[key] for key in keys}

@@ -13,7 +13,7 @@ from rl_sweeps import labels
 from rl_sweeps.config.run import GROUPS, RunConfig
 from rl_sweeps.errors import UserError
 from rl_sweeps.labels import Settings
-from rl_sweeps.runs.folder import MANIFEST, read_json
+from rl_sweeps.runs.folder import MANIFEST, POLICY, read_json
 from rl_sweeps.runs.inputs import Inputs
 from rl_sweeps.runs.names import as_method, configs_in, lineage, names_in, searches_in
 
@@ -55,6 +55,7 @@ class Origin:
         self._manifest = read(read_json, sweep / MANIFEST)
         self._names = read(names_in, sweep)
         self._searches = read(searches_in, sweep)
+        self._digests: dict[tuple[str, str], str] = {}
         self._data = read(lambda path: Inputs(path).data(), sweep)
         everything = labels.shown(configs_in(sweep)) if self._data else ""
         self._unnamed = [file for file in self._data if not _names(everything, file)]
@@ -72,13 +73,16 @@ class Origin:
         compared = as_method(_completed(settings), self.search(settings))
         packages = self._manifest.get("code", {})
         recorded = self._manifest.get("code_of", {}).get(stem, {})
-        code = {"rl_sweeps": recorded.get("rl_sweeps") or packages.get("rl_sweeps", "")}
-        for group in GROUPS:
-            text = labels.shown(compared[group])
+        code = {"rl_sweeps": packages.get("rl_sweeps", "")}
+        for group in (*GROUPS, "init_from"):
+            text = labels.shown([compared[group]])
             paths = sorted(set(IMPORT_PATH.findall(text)))
             # Format 1 has a digest for each package, and none for each group.
             named = sorted({re.split("[.:]", path)[0] for path in paths} & packages.keys())
             digest = recorded.get(group) or "".join(packages[name] for name in named)
+            # Within a sweep, the code is the same, or the user has vouched for the edit.
+            owner = labels.env_label(settings) * (group == "env"), ",".join(paths) or group
+            digest = digest and self._digests.setdefault(owner, digest)
             # A file that no setting names may have been read by any of the user's code.
             files = [file for file in self._data if _names(text, file)]
             files += self._unnamed * bool(digest)
@@ -86,13 +90,14 @@ class Origin:
             if group == "env":
                 compared["env"] = compared["env"] | _short({"code": digest} | data)
             else:
-                code |= {",".join(paths) or group: digest} | data
+                code |= {owner[1]: digest} | data
         return compared | {"code": _short(code)}
 
 
 def _names(text: str, file: str) -> bool:
-    """Whether settings, as JSON, hold a path to this file."""
-    return any(f"{start}{json.dumps(Path(file).name)[1:]}" in text for start in '"/')
+    """Whether settings, as JSON, hold a path to this file, or to the run whose weights it has."""
+    name = Path(file).parent.name if file.endswith(POLICY) else Path(file).name
+    return bool(re.search(rf'["/]{re.escape(json.dumps(name)[1:-1])}/?"', text))
 
 
 def _short(digests: dict[str, str]) -> dict[str, str]:

@@ -1,11 +1,13 @@
 """A run's score by name, and one score of all the runs in a panel."""
 
 import math
+import re
 from collections import Counter
 from functools import cached_property
 
 import numpy as np
 
+from rl_sweeps.errors import UserError, suggestion
 from rl_sweeps.labels import caveats
 from rl_sweeps.report.config import ReportConfig
 from rl_sweeps.report.load import RETURNS, RunData, is_number
@@ -26,13 +28,17 @@ SUCCESS_RATES = {"success_rate": "train_return", "eval_success_rate": "eval_retu
 WALL_RUNS = 3  # when this many runs reach the very same extreme, nothing lies beyond it
 
 
+def curve_of(name: str) -> str:
+    """The metric that a score is taken from."""
+    return "train_return" if name == "auc" else re.sub("^(auc|last):", "", name)
+
+
 def meaning(name: str, config: ReportConfig) -> str:
-    if name.startswith("auc:"):
-        return config.names.get(name, f"area under the curve of {config.called(name[4:])}")
+    if name in RETURNS:  # The config's names for these are those of their curves.
+        return MEANINGS[name]
+    start = "area under the curve of" if name.startswith("auc:") else "final"
     return (
-        MEANINGS.get(name, name)
-        if name in RETURNS
-        else config.names.get(name, MEANINGS.get(name, name))
+        config.names.get(name) or MEANINGS.get(name) or f"{start} {config.called(curve_of(name))}"
     )
 
 
@@ -57,21 +63,31 @@ def _area(run: RunData, metric: str) -> float | None:
     return float(np.diff([0, *x[:-1], end]) @ y / end)
 
 
-def curve_of(name: str) -> str:
-    """The metric that a score is taken from."""
-    return "train_return" if name == "auc" else name.removeprefix("auc:")
-
-
 def score(run: RunData, name: str) -> float | None:
-    """`auc`, `auc:METRIC`, an entry of result.json, or else a metric's last value."""
-    if name != curve_of(name):
+    """`auc`, `auc:METRIC`, `last:METRIC`, a number in result.json, or a metric's last value."""
+    if name == "auc" or name.startswith("auc:"):
         return _area(run, curve_of(name))
+    if is_number(run.result.get(name)):
+        return run.result[name]
     if name == "success_rate" and run.result.get("eval_return") is not None:
-        return run.result.get(name) or 0.0
-    if name in run.result or name in RETURNS:
-        return run.result[name] if is_number(run.result.get(name)) else None
-    values = logged(run, "env_steps", name)[1]
-    return float(values[-1]) if len(values) else None
+        return 0.0
+    values = logged(run, "env_steps", curve_of(name))[1]
+    return float(values[-1]) if len(values) and name not in RETURNS else None
+
+
+def check_names(config: ReportConfig, runs: list[RunData]) -> None:
+    curves = {"env_steps", *(name for run in runs for name in run.curves)}
+    results = {name for run in runs for name, value in run.result.items() if is_number(value)}
+    scores = [curve_of(name) for name in config.score if name not in ("auto", "auc")]
+    for setting, asked, known in (
+        ("score", scores, curves | results),
+        ("lower_is_better", config.lower_is_better, {*config.score}),
+        ("metrics", config.metrics or [], curves),
+        ("x_axis", [config.x_axis], curves),
+    ):
+        for name in asked:
+            if name not in known:
+                raise UserError(f"{setting}: there is no '{name}' here. {suggestion(name, known)}")
 
 
 def has(panel: Panel, metric: str) -> bool:
@@ -91,12 +107,16 @@ def possible_range(panel: Panel, metric: str, config: ReportConfig) -> tuple[flo
     """As the config says, or as the env is known to allow, or as its runs show."""
     if metric in SUCCESS_RATES:
         return 0, 1
-    known = -math.inf, math.inf
-    if metric in RETURNS:
-        if given := config.score_range.get(panel.title) or config.score_range.get(panel.env):
-            return given
-        known = return_range(panel)
+    known = return_range(panel) if metric in RETURNS else (-math.inf, math.inf)
     seen = [values for run in panel.runs if len(values := _seen(run, metric))]
+    given = config.score_range.get(panel.title) or config.score_range.get(panel.env)
+    if given and metric in RETURNS:
+        values = np.concatenate([given, *seen])
+        if len(outside := values[~np.isclose(values, values.clip(*given))]):
+            raise UserError(
+                f"score_range: {list(given)} leaves out {outside[0]:g} on {panel.title}."
+            )
+        return given
 
     def ceiling(tops: list[float], limit: float) -> float:
         top = max(tops, default=math.inf)
@@ -114,7 +134,7 @@ def remarks(runs: list[RunData]) -> str:
     """Such as `2 failed, 1 resumed inexactly`."""
     counts = Counter[str]()
     for run in runs:
-        counts.update(caveats(run.result) if run.status == "finished" else [run.status])
+        counts.update(caveats(run.result) if run.status == "finished" else [run.fate])
     return ", ".join(f"{count} {remark}" for remark, count in sorted(counts.items()))
 
 
@@ -136,7 +156,7 @@ class Scores:
         # Leaving failed runs out would flatter the method that diverges.
         self.counted: dict[Cell, dict[int, float]] = {}
         for cell in panel.cells if everything else ():
-            failed = {run.seed: self.worst for run in cell.runs if run.status == "failed"}
+            failed = {run.seed: self.worst for run in cell.runs if run.fate == "failed"}
             if by_seed := self.finished.get(cell, {}) | failed:
                 self.counted[cell] = by_seed
 

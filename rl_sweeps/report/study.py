@@ -106,10 +106,10 @@ def _panels(runs: list[RunData], problems: list[str]) -> list[Panel]:
     # Within a sweep these names are unique already. Only namesakes from two sweeps grow longer.
     own = [Names(title, run.method) for (title, _), run in zip(configs, leads, strict=True)]
     layers = labels.distinctions([run.compared for run in leads])
+    nulls = dict.fromkeys(sorted({key for factors in layers[-1] for key in factors}), "null")
+    # The last resort: what only one of two has, or the values that two tunings chose.
     everything = [
-        {key: factors.get(key, "null") for key in keys} | run.tuned_values
-        for keys in [sorted({key for factors in layers[-1] for key in factors})]
-        for factors, run in zip(layers[-1], leads, strict=True)
+        nulls | each | run.tuned_values for each, run in zip(layers[-1], leads, strict=True)
     ]
     panels: dict[str, Panel] = {}
     for (title, label), run, group in zip(
@@ -189,8 +189,9 @@ def _with_labels(config: ReportConfig, panels: list[Panel]) -> ReportConfig:
     find, titles = _Finder(panels, config).label, [panel.title for panel in panels]
     runs = [run for panel in panels for run in panel.runs]
     metrics = {name for run in runs for name in (*run.curves, *run.result)}
-    for env in config.score_range.keys() - {*titles, *(panel.env for panel in panels)}:
-        raise UserError(f"score_range: no env is called '{env}'. {suggestion(env, titles)}")
+    for env in config.score_range:
+        if not any(env in (panel.title, panel.env) for panel in panels):
+            raise UserError(f"score_range: no env is called '{env}'. {suggestion(env, titles)}")
     keep = dict(config.keep)
     if "method" in keep:
         keep["method"] = [find(str(name), "keep") for name in keep["method"]]

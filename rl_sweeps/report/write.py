@@ -21,7 +21,7 @@ from rl_sweeps.report.curves import default_metrics
 from rl_sweeps.report.env_section import env_section
 from rl_sweeps.report.figures import Painter
 from rl_sweeps.report.load import load_runs
-from rl_sweeps.report.scores import remarks
+from rl_sweeps.report.scores import check_names, remarks
 from rl_sweeps.report.section import Section, slug
 from rl_sweeps.report.study import Study, organise
 
@@ -132,7 +132,9 @@ def write_report(
     """Returns the page's path. Problems with single runs go to stderr and into the page."""
     config = read_config(config_file)
     config = config.model_copy(update={"baseline": baseline or config.baseline})
-    study = organise(*load_runs(paths), config)
+    loaded, problems = load_runs(paths)
+    check_names(config, loaded)
+    study = organise(loaded, problems, config)
     analysis, painter = analyse(study), Painter(study)
     all_runs = [run for panel in study.panels for run in panel.runs]
     metrics = default_metrics(all_runs) if config.metrics is None else config.metrics
@@ -167,7 +169,7 @@ def write_report(
     )
     page = template.render(
         title=", ".join(path.resolve().name for path in paths),
-        statuses=Counter(run.status for run in all_runs),
+        statuses=Counter(run.fate for run in all_runs),
         caveats=remarks([run for run in all_runs if run.status == "finished"]),
         unfinished=replace(runs, rows=[row for row in runs.rows if row[3] != "finished"]),
         undrawn=sorted({name for run in all_runs for name in run.curves} - {*metrics, "env_steps"}),

@@ -217,6 +217,14 @@ def test_a_method_whose_every_seed_failed_stays_in_the_tables(tmp_path):
     assert (last["method"], last["mean"], last["remarks"]) == ("dqn+per", "0.0", "4 failed")
 
 
+def test_a_full_disk_is_not_held_against_a_method(tmp_path):
+    conclude(
+        invent("buffer=uniform,per seed=0,1", tmp_path)[3], 0.0, status="failed", cause="machine"
+    )
+    first = table_of(write_report([tmp_path]), "cartpole-ranking")[0]
+    assert (first["mean"], first["remarks"]) == ("100.0", "1 lost to the machine")
+
+
 def test_cells_with_different_seeds_still_give_an_effect(tmp_path):
     invent(f"buffer=uniform,per {FOUR}", tmp_path)
     invent("algo=double_dqn buffer=uniform,per seed=range(4,8)", tmp_path)

@@ -7,6 +7,7 @@ import subprocess
 
 import numpy as np
 import pytest
+from helpers import planned
 from invented import conclude, effects_of, invent, standing_of, study_of, table_of, text_of
 
 from rl_sweeps.cli import main
@@ -122,20 +123,24 @@ def test_time_is_each_runs_share_of_its_pack(classic, tmp_path, undrawn):
 
 @pytest.mark.filterwarnings("ignore:Glyph")
 def test_a_metric_of_any_name_is_drawn_tabled_and_can_be_the_score(tmp_path, undrawn):
-    names = ["dormant/%", "Dormant %", "死", "seed", "../up"]
+    names = ["dormant/%", "Dormant %", "死", "seed", "../up", "effects", "auc", "error", "entropy"]
     for folder in invent("buffer=uniform,per seed=range(4) sweep=s", tmp_path):
         settings = folder.settings()
+        settings["metric"]["name"] = "mine"
+        folder.write_config(settings)
         level = settings["seed"] + 50.0 * (settings["buffer"]["name"] == "per")
         conclude(folder, 1.0, dict.fromkeys(names, level))
     page = write_report([tmp_path])
-    stems = ("dormant_2", "Dormant", "metric", "seed", "up")
-    assert [undrawn[f"cartpole-{stem}"]().axes[0].get_ylabel() for stem in stems] == names
-    assert [row["dormant/%"] for row in table_of(page, "cartpole-metrics")] == ["1.5", "51.5"]
+    drawn = [draw for stem, draw in undrawn.items() if stem.startswith("cartpole-metric")]
+    assert [draw().axes[0].get_ylabel() for draw in drawn] == sorted(names)
+    assert "cartpole-metric_dormant_2" in undrawn
+    rows = table_of(page, "cartpole-metrics")
+    assert [{row[name] for name in names} for row in rows] == [{"1.5"}, {"51.5"}]
     page = configured(tmp_path, tmp_path, "score: auc:死\nlower_is_better: auc:死")
     ranking = table_of(page, "cartpole-ranking")
     assert [(row["method"], row["verdict"]) for row in ranking] == [
-        ("dqn", "baseline"),
-        ("dqn+per", "higher"),
+        ("dqn+mine", "baseline"),
+        ("dqn+per+mine", "higher"),
     ]
     curves = frame([tmp_path], curves=True)
     assert (curves["logged seed"] - curves["seed"] == 50 * (curves["buffer.name"] == "per")).all()
@@ -229,6 +234,7 @@ def test_an_edited_config_is_never_overwritten(classic, tmp_path, undrawn):
         ("{keep: {method: per}, baseline: dqn}", "leaves out the baseline"),
         ("score: eval_retrun", "Did you mean 'eval_return'"),
         ("metrics: los", "Did you mean 'loss'"),
+        ("score_range: {acrobot: [-200, 0]}", "leaves out -500 on acrobot"),
         ("smoothing: 5", "smoothing=5 is not valid"),
     ],
 )
@@ -276,6 +282,13 @@ def test_damaged_and_unfinished_runs_are_named_and_the_rest_reported(tmp_path, c
     assert band(cell.finished, "env_steps", "train_return", ReportConfig()).mean[-1] == 0.5
     figure = (tmp_path / "report/figures/pong-train_return.pdf").read_bytes()
     assert b"/MediaBox [ 0 0 234 " in figure and b"/FontFile2" in figure and b"/Type3" not in figure
+
+
+def test_a_sweep_that_has_not_begun_has_a_report_and_tables(tmp_path, undrawn):
+    planned("env=cartpole,acrobot buffer=uniform,per", tmp_path)
+    text = text_of(write_report([tmp_path]))
+    assert "4 not started" in text and "No finished run has the final" in text
+    assert [len(frame([tmp_path], curves)) for curves in (False, True)] == [4, 0]
 
 
 def test_a_folder_with_no_runs_is_named(tmp_path, capsys):
