@@ -141,7 +141,7 @@ def _emulator(exam: Exam, machine: Machine) -> str:
         config = _config(exam.families["atari"], device="cpu", steps=10**6)
         idle = config.algo.model_copy(update={"learning_starts": config.budget})
         with _trainer(config.model_copy(update={"algo": idle}), machine.cores) as trainer:
-            trainer.advance(config.num_envs)
+            trainer.advance(WARM_UP)
             steps, _, seconds = _timed(trainer, TIMED_SECONDS / 6)
     except Exception as error:
         raise UserError(

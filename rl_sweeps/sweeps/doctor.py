@@ -20,7 +20,8 @@ from rl_sweeps.sweeps.display import console
 from rl_sweeps.sweeps.job import own_id
 from rl_sweeps.sweeps.machine import Machine
 from rl_sweeps.sweeps.packing import make_packs, run_bytes
-from rl_sweeps.sweeps.plan import make_plan
+from rl_sweeps.sweeps.plan import Plan, make_plan
+from rl_sweeps.sweeps.process import batch_scheduling, borrowed
 from rl_sweeps.sweeps.status import launch_lock
 from rl_sweeps.sweeps.submission import Submission, check_path, pauses
 
@@ -31,6 +32,8 @@ FAMILIES = {
     "dqn": f"{REPLAYING} variant=dqn",
     "rainbow": f"{REPLAYING} variant=rainbow",
     "recurrent": f"{REPLAYING} variant=recurrent",
+    "iqn": f"{REPLAYING} algo=iqn",
+    "pqn": "algo=pqn steps=64 num_envs=4 algo.rollout_steps=8",
     "a2c": "algo=a2c steps=320 num_envs=4",
     "reinforce": "algo=reinforce steps=400",
     "atari": f"{REPLAYING} env=pong steps=240",
@@ -42,6 +45,7 @@ CHECKS_GB = 4
 SIGNAL_SECONDS = 60
 
 
+@borrowed()
 def doctor(grid: Grid) -> int:
     """The exit code: 1 if any check failed."""
     home = Path(grid.launch.output_dir).expanduser().absolute()
@@ -59,10 +63,11 @@ def doctor(grid: Grid) -> int:
         else:
             machine = Machine.here(wants_gpus=True, cores=launcher.cores)
             _examine(_exam(grid, folder, has_gpu=bool(machine.gpus)), False, machine, lambda: False)
-        failed = [name for name, (passed, _) in _findings(folder).items() if not passed]
     finally:
         lock.release()
-        shutil.rmtree(folder, ignore_errors=True)
+        failed = [name for name, (passed, _) in _findings(folder).items() if not passed]
+        if not ({"job", "requeue"} & set(failed) and slurm.submitted(folder)):  # Its log is cited.
+            shutil.rmtree(folder, ignore_errors=True)
     console.print(f"Failed: {', '.join(failed)}." if failed else "Every check passed.")
     return int(bool(failed))
 
@@ -79,7 +84,8 @@ def _exam(grid: Grid, folder: Path, *, has_gpu: bool) -> Exam:
         size = run_bytes(config) // (FRAME_COMPRESSION if config.has_large_images else 1)
         disk_bytes += len(grid.seeds[identity]) * (size * kept + RUN_BYTES)
     families = {name: _composed(words) for name, words in FAMILIES.items()}
-    twins = _twin(folder, "whole"), _twin(folder, "stopped")
+    plan = make_plan(expand(TWIN.split(), multirun=False))
+    twins = _frozen_in(folder / "whole", plan), _frozen_in(folder / "stopped", plan)
     return Exam(folder, device, families, settings, twins, disk_bytes)
 
 
@@ -91,11 +97,10 @@ def _composed(words: str) -> Settings | str:
     return config.model_dump(mode="json")
 
 
-def _twin(folder: Path, name: str) -> RunFolder:
-    plan = make_plan(expand(TWIN.split(), multirun=False))
-    runs = [replace(r, folder=RunFolder(folder / name / r.folder.path.name)) for r in plan.runs]
-    (folder / name).mkdir()
-    replace(plan, path=folder / name, runs=runs).freeze(runs, "doctor")
+def _frozen_in(sweep: Path, plan: Plan) -> RunFolder:
+    runs = [replace(run, folder=RunFolder(sweep / run.folder.path.name)) for run in plan.runs]
+    sweep.mkdir()
+    replace(plan, path=sweep, runs=runs).freeze(runs, "doctor")
     return runs[0].folder
 
 
@@ -112,30 +117,33 @@ def _record(folder: Path, name: str, passed: bool, text: str) -> None:
     write_json(folder / FINDINGS, _findings(folder) | {name: (passed, text)})
 
 
+@batch_scheduling()
 def _examine(exam: Exam, requeue: bool, machine: Machine, should_stop: Callable[[], bool]) -> bool:
     """Makes the checks that are not yet made, and returns whether that is now all of them."""
     for name, check in checks(exam, machine):
-        if name in _findings(exam.folder):
-            continue
-        if should_stop():
-            return False
-        try:
-            _record(exam.folder, name, True, check())
-        except Exception as error:
-            _record(exam.folder, name, False, explanation(error))
-            if name == "device":  # The rest would only say the same again.
-                return _examine(_without_gpu(exam), requeue, machine, should_stop)
-        if name == "save" and requeue:
-            slurm.ask("scancel", "--signal=USR2", own_id())  # as before a time limit
-            deadline = time.monotonic() + SIGNAL_SECONDS
-            while not should_stop() and time.monotonic() < deadline:
-                time.sleep(0.1)
-            return False
+        if name not in _findings(exam.folder):
+            if should_stop():
+                return False
+            try:
+                _record(exam.folder, name, True, check())
+            except Exception as error:
+                _record(exam.folder, name, False, explanation(error))
+            if name == "save" and requeue:
+                _warn_own_job(should_stop)
+                return False
+        if name == "device" and exam.device != "cpu" and not _findings(exam.folder)[name][0]:
+            # The other checks would only say the same again.
+            exam = replace(exam, device="cpu", own=exam.own | {"device": "cpu"})
+            return _examine(exam, requeue, machine, should_stop)
     return True
 
 
-def _without_gpu(exam: Exam) -> Exam:
-    return replace(exam, device="cpu", own=exam.own | {"device": "cpu"})
+def _warn_own_job(should_stop: Callable[[], bool]) -> None:
+    """As SLURM does before a time limit."""
+    slurm.ask("scancel", "--signal=USR2", own_id())
+    deadline = time.monotonic() + SIGNAL_SECONDS
+    while not should_stop() and time.monotonic() < deadline:
+        time.sleep(0.1)
 
 
 def _largest_request(grid: Grid, launcher: SlurmLauncher) -> Request:

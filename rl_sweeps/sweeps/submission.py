@@ -54,7 +54,7 @@ class Submission:
 
     def __init__(self, sweep: Path, launcher: SlurmLauncher) -> None:
         self._sweep, self._launcher = sweep.absolute(), launcher
-        places = [_frozen_package(self._sweep), *sys.path]
+        places = [str(_frozen_package(self._sweep)), *sys.path]
         self._search_path = [os.path.abspath(place) for place in places]  # noqa: PTH100
         self._size = slurm.array_limit()
         self._throttle: int | None = None

@@ -59,12 +59,12 @@ def look_up(*, verify: bool = False) -> Account:
     return Account(mode or settings.mode, settings.base_url, settings.project or PROJECT, problem)
 
 
-def start(module: str, *arguments: str | Path, **options: Any) -> subprocess.Popen[str]:
+def start(module: str, *arguments: str, **options: Any) -> subprocess.Popen[str]:
     """A process for one of this package's modules, out of the reach of Ctrl-C."""
     paths = os.pathsep.join(path or str(Path.cwd()) for path in sys.path)
     environment = {"WANDB_ERROR_REPORTING": "false"} | os.environ | {"PYTHONPATH": paths}
     environment.pop("WANDB_SERVICE", None)  # It belongs to the caller's own wandb run.
-    command = [sys.executable, "-P", "-m", module, *map(str, arguments)]
+    command = [sys.executable, "-P", "-m", module, *arguments]
     return subprocess.Popen(command, env=environment, text=True, start_new_session=True, **options)
 
 

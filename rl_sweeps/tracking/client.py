@@ -6,7 +6,7 @@ import uuid
 from typing import Any
 
 from rl_sweeps.runs.folder import METRICS, POLICY_PICTURE, VIDEO, RunFolder, atomic_file
-from rl_sweeps.tracking.account import Account
+from rl_sweeps.tracking.account import look_up
 from rl_sweeps.tracking.naming import SECTION_OF, X_AXIS, as_logged, description
 
 CONNECT_SECONDS = 30
@@ -25,7 +25,7 @@ def _run_id(folder: RunFolder) -> str:
     return path.read_text()
 
 
-def _open(folder: RunFolder, mode: Any, account: Account) -> Any:
+def _open(folder: RunFolder, mode: Any) -> Any:
     import wandb
 
     about = description(folder)
@@ -36,7 +36,7 @@ def _open(folder: RunFolder, mode: Any, account: Account) -> Any:
         reinit="create_new",
         mode=mode,
         dir=folder.path,
-        project=chosen["project"] or account.project,
+        project=chosen["project"] or look_up().project,
         entity=chosen["entity"],
         settings=wandb.Settings(
             silent=True,
@@ -59,7 +59,7 @@ def _open(folder: RunFolder, mode: Any, account: Account) -> Any:
 class WandbRun:
     """Row n of `metrics.jsonl` is W&B's step n, so what the server lacks is always a tail."""
 
-    def __init__(self, folder: RunFolder, mode: str, account: Account) -> None:
+    def __init__(self, folder: RunFolder, mode: str) -> None:
         from wandb.errors import Error as WandbError
 
         self._folder, self._rows_read, self._bytes_read = folder, 0, 0
@@ -68,12 +68,12 @@ class WandbRun:
             for earlier in (folder / "wandb").glob("offline-run-*"):
                 shutil.rmtree(earlier)
         try:
-            self._run = _open(folder, mode, account)
+            self._run = _open(folder, mode)
         except WandbError as error:
             if DELETED not in str(error):
                 raise
             (folder / "wandb" / "id").unlink()
-            self._run, self.was_deleted = _open(folder, mode, account), True
+            self._run, self.was_deleted = _open(folder, mode), True
         self._run.define_metric("*", step_metric=X_AXIS)
         for metric in SECTION_OF:  # Each is plotted in its section.
             self._run.define_metric(metric, step_metric=X_AXIS, hidden=True)

@@ -51,9 +51,9 @@ def create_dashboard(path: Path) -> str:
         filters.append(workspaces.Config("stage") != "tuning")
     # A group that the user chose may hold several methods, which must not be averaged together.
     chosen = [settings["wandb"] for settings in runs.values()]
-    keys = ("sweep", "env_name", "method")
-    by_method = any(each.get("group") for each in chosen)
-    groups = [workspaces.Config(key) for key in keys] if by_method else [workspaces.Metric("Group")]
+    groups: list[Any] = [workspaces.Metric("Group")]
+    if any(each.get("group") for each in chosen):
+        groups = [workspaces.Config(key) for key in ("sweep", "env_name", "method")]
     try:
         return (
             workspaces.Workspace(

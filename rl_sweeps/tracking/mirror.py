@@ -1,11 +1,16 @@
 """Copy runs' curves to W&B as they grow, from a process that training never waits for."""
 
+import json
 import os
 import shlex
 import subprocess
 import sys
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from subprocess import PIPE
+from typing import Any
 
 from rl_sweeps.runs.folder import RunFolder
 from rl_sweeps.signals import note_stop_signals
@@ -18,21 +23,53 @@ FINISH_SECONDS = 60
 HURRIED_SECONDS = 10  # SLURM allows 30 between its signal and the kill
 
 
-class Mirror:
-    """The learner's handle on that process."""
+class WandbMirror:
+    """The learner's handle on that process, which serves one pack after another."""
 
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[str] | None = None
+
+    @contextmanager
+    def following(
+        self, folders: list[RunFolder], mode: str, in_a_hurry: Callable[[], bool]
+    ) -> Iterator[None]:
+        """At the end it sends the rest. If W&B does not take it all, the folder gets a note."""
+        if account.declared_mode(mode) == "disabled":
+            yield
+            return
+        process = self._process = self._process or account.start(__name__, stdin=PIPE, stdout=PIPE)
+        _tell(process, [mode, *(str(folder.path.absolute()) for folder in folders)])
+        try:
+            yield
+        finally:
+            _tell(process, in_a_hurry())
+            assert process.stdout
+            if not process.stdout.readline():
+                _note(folders, f"The uploading process ended with code {process.wait()}")
+                self.close()
+
+    def close(self) -> None:
+        if self._process:
+            self._process.kill()  # It has answered, and a forked env could hold its input open.
+            self._process.communicate()
+        self._process = None
+
+
+class Mirror:
     def __init__(self, folders: list[RunFolder], mode: str) -> None:
-        self._folders, self._process = folders, None
-        if account.declared_mode(mode) != "disabled":
-            paths = [folder.path for folder in folders]
-            self._process = account.start(__name__, mode, *paths, stdin=subprocess.PIPE)
+        self._mirror, self._hurry = WandbMirror(), False
+        self._following = self._mirror.following(folders, mode, lambda: self._hurry)
+        self._following.__enter__()
 
     def close(self, *, hurry: bool) -> None:
-        """Send the rest. If W&B does not take it all, each folder gets a note of that."""
-        if self._process:
-            self._process.communicate("hurry\n" if hurry else "finish\n")
-            if code := self._process.returncode:
-                _note(self._folders, f"The uploading process ended with code {code}")
+        self._hurry = hurry
+        self._following.__exit__(None, None, None)
+        self._mirror.close()
+
+
+def _tell(process: subprocess.Popen[str], message: Any) -> None:
+    with suppress(BrokenPipeError):  # Its death shows when it fails to answer.
+        print(json.dumps(message), file=process.stdin, flush=True)
 
 
 def _note(folders: list[RunFolder], problem: str) -> None:
@@ -54,9 +91,8 @@ def outcome(folders: list[RunFolder], sweep: Path) -> str | None:
 class _Uploader(threading.Thread):
     def __init__(self, folders: list[RunFolder], mode: str) -> None:
         super().__init__(daemon=True)
-        self._folders, self._account = folders, account.look_up()
-        self.mode = self._account.resolve(mode)
-        self._runs: dict[RunFolder, WandbRun] = {}
+        self._folders, self.mode = folders, mode
+        self.runs: dict[RunFolder, WandbRun] = {}
         self._problems = dict.fromkeys(folders, "It did not answer in time")
         self._closing = threading.Event()
 
@@ -66,8 +102,9 @@ class _Uploader(threading.Thread):
         self._closing.set()
         if self.mode == "offline":  # Nobody is watching, so it is all written at the end.
             self.start()
-        self.join(HURRIED_SECONDS)
-        if self._runs and not hurry:  # Only a server that has answered is worth a longer wait.
+        if self.is_alive():
+            self.join(HURRIED_SECONDS)
+        if self.runs and not hurry:  # Only a server that has answered is worth a longer wait.
             self.join(FINISH_SECONDS)
         for folder, problem in self._problems.copy().items():
             _note([folder], problem)
@@ -82,11 +119,11 @@ class _Uploader(threading.Thread):
 
     def _send(self, folder: RunFolder, *, last: bool) -> bool:
         try:
-            if folder not in self._runs:
-                self._runs[folder] = WandbRun(folder, self.mode, self._account)
-            self._runs[folder].send_new_rows()
+            if folder not in self.runs:
+                self.runs[folder] = WandbRun(folder, self.mode)
+            self.runs[folder].send_new_rows()
             if last:
-                self._runs[folder].finish()
+                self.runs[folder].finish()
                 del self._problems[folder]
         except Exception as error:
             self._problems[folder] = f"{type(error).__name__}: {error}"
@@ -95,13 +132,22 @@ class _Uploader(threading.Thread):
 
 
 def main() -> None:
+    """For each pack it is told the mode and the folders, and later whether to hurry."""
     note_stop_signals([])  # SLURM signals every process, and the learner says when to stop.
-    mode, *paths = sys.argv[1:]
-    uploader = _Uploader([RunFolder(Path(path)) for path in paths], mode)
-    if uploader.mode == "online":
-        uploader.start()
-    if request := sys.stdin.readline():  # There is none if the learner was killed.
-        uploader.close(hurry=request == "hurry\n")
+    answers = os.fdopen(os.dup(1), "w")  # Neither wandb nor its service may write there.
+    os.dup2(2, 1)
+    login, is_silent = account.look_up(), False
+    requests = map(json.loads, sys.stdin)
+    for mode, *paths in requests:
+        uploader = _Uploader([RunFolder(Path(path)) for path in paths], login.resolve(mode))
+        if uploader.mode == "online" and not is_silent:
+            uploader.start()
+        if (hurry := next(requests, None)) is None:  # The learner was killed.
+            break
+        uploader.close(hurry=hurry)
+        # Many quick packs must not each wait for a server that is out of reach.
+        is_silent |= uploader.mode == "online" and not uploader.runs
+        print(file=answers, flush=True)
     os._exit(0)  # W&B's exit hook would wait for a server that may be down.
 
 

@@ -12,9 +12,9 @@ X_AXIS = "env_steps"
 SECTIONS = {
     "Returns": (
         *("train_return", "eval_return", "exact_return", "episode_length"),
-        *("success_rate", "train_success_rate", "eval_success_rate"),
+        *("success_rate", "eval_success_rate"),
     ),
-    "Learning": ("loss", "q_value", "td_error", "grad_norm", "value_loss", "entropy"),
+    "Learning": ("loss", "penalty", "q_value", "td_error", "grad_norm", "value_loss", "entropy"),
     "Schedules": ("epsilon", "temperature", "noise_scale", "per_beta", "alpha"),
     "Speed": ("steps_per_second", "train_seconds", "episodes", "updates"),
 }

@@ -22,7 +22,7 @@ def sync(path: Path) -> int:
             if folder.is_running() and mode == "online":
                 continue  # Its own process is uploading it.
             folder.result()  # Damage is better found before the upload starts.
-            (run := WandbRun(folder, "online", account)).finish()
+            (run := WandbRun(folder, "online")).finish()
             if run.was_deleted:
                 print(f"{folder.path} had been deleted in W&B, so it is a new run there.")
             sent += 1

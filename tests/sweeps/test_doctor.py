@@ -166,7 +166,7 @@ def test_every_check_passes_here(tmp_path):
 @pytest.mark.slow
 @pytest.mark.slurm
 def test_on_slurm_one_job_makes_the_checks_and_survives_a_requeue(tmp_path):
-    words = "doctor hydra/launcher=slurm capture=false"
+    words = "doctor hydra/launcher=slurm capture=false steps=2000"
     with running_cluster() as commands, logged_in(commands, tmp_path) as interpose:
         done = cli(words, tmp_path)
         assert done.returncode == 0, done.stdout + done.stderr

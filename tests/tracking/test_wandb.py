@@ -9,17 +9,21 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 import wandb_stand_in
 from helpers import TINY, cli, planned, rows, start, toy, train_here, wait_for
+from slurm_cluster import write_program
 from wandb.proto.wandb_internal_pb2 import Record
 from wandb_server import KEY, serving
 
 from rl_sweeps.runs.folder import find_runs
+from rl_sweeps.tracking.mirror import WandbMirror, outcome
 from rl_sweeps.tracking.naming import description
 
 LAKE = "algo=q_learning episodes=2000 log.rows=20 eval.video=true"
 BLOCK = 32768
+MIRROR = "rl_sweeps.tracking.mirror"
 
 
 @pytest.fixture
@@ -108,6 +112,7 @@ def test_without_a_login_runs_are_logged_offline_and_synced_later(server, tmp_pa
     assert "exact_return" not in view["spec"]
 
 
+@pytest.mark.slow
 def test_a_killed_run_stays_one_online_run_and_the_key_is_written_nowhere(server, tmp_path):
     (tmp_path / "stuck").touch()
     words = (
@@ -246,3 +251,22 @@ def test_sweeps_that_were_launched_apart_have_their_own_groups(tmp_path):
     )
     assert description(one)["group"] != description(other)["group"]
     assert description(one)["name"] == "dqn{x}#0"
+
+
+def test_one_process_serves_pack_after_pack_and_its_death_is_noted(server, tmp_path, monkeypatch):
+    folders = train_here("algo=sarsa episodes=40 seed=0,1,2", tmp_path)
+    inside = " ".join([*server.anonymous["prefix"], sys.executable])
+    write_program(tmp_path / "python", f'exec {inside} "$@"')
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "python"))
+    mirror, processes = WandbMirror(), []
+    for folder in folders:
+        with mirror.following([folder], "offline", lambda: False):
+            (process,) = [p for p in psutil.Process().children() if p.cmdline()[-1:] == [MIRROR]]
+            processes.append(process)
+            if folder is folders[2]:
+                process.kill()
+    mirror.close()
+    assert len(set(processes)) == 1 and not process.is_running()
+    assert [len(list(f.path.glob("wandb/offline-run-*/*.wandb"))) for f in folders] == [1, 1, 0]
+    assert outcome(folders[:2], Path("s")) == "offline. To upload: rl-sweeps sync s"
+    assert outcome(folders, Path("s")).startswith("1 runs did not get through")
