@@ -18,9 +18,10 @@ test: .venv/installed-dev  ## run the tests
 test-all: .venv/installed-dev  ## run the slow tests too
 	$(BIN)/python -m pytest -n 2
 
-lint: .venv/installed-dev  ## check style and types
+lint: .venv/installed-dev  ## check style, imports and types
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
 format: .venv/installed-dev  ## fix style

@@ -3,14 +3,20 @@
 import sys
 from pathlib import Path
 
-from benchmarks import housekeeping, replay, training
+from benchmarks import envs, housekeeping, ideas, replay, tables, training, tuning
 from rl_sweeps.report.tables import Table
 
 PARTS = {
     "atari": training.atari,
     "classic": training.classic,
     "variants": training.variants,
+    "parts": ideas.own_parts,
+    "methods": ideas.methods,
+    "release": ideas.against_the_release,
+    "envs": envs.everything,
     "tabular": training.tabular,
+    "blackjack": tables.blackjack,
+    "tuning": tuning.rows,
     "housekeeping": housekeeping.everything,
     "replay": replay.full_buffer,  # Last: a child's peak memory starts from its parent's.
 }

@@ -1,7 +1,10 @@
 """Time whole commands, as a user would type them."""
 
-import json
+import atexit
 import os
+import json
+import shutil
+from functools import cache
 import subprocess
 import sys
 import tempfile
@@ -12,6 +15,7 @@ from pathlib import Path
 from rl_sweeps.report.load import load_runs
 
 ROOT = Path(__file__).parents[1]
+RELEASE = "f748898"
 COMMAND = (sys.executable, "-m", "rl_sweeps")
 WARM_UP_SHARE = 0.25  # of the rows after the first update, left out of a steady rate
 
@@ -28,12 +32,13 @@ class Timing:
         return rate | {"whole process (s)": round(self.seconds, 1), "peak MB": self.megabytes}
 
 
-def timed(command):
+def timed(command, cwd=ROOT):
     """Memory is the peak of the command's largest process. Nothing polls while it runs."""
     environment = os.environ | {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
+    environment["PYTHONPATH"] = os.pathsep.join([str(cwd), str(ROOT / "examples")])
     with tempfile.TemporaryFile("w+") as output:
         started = time.perf_counter()
-        process = subprocess.Popen(command, cwd=ROOT, env=environment, stdout=output, stderr=output)
+        process = subprocess.Popen(command, cwd=cwd, env=environment, stdout=output, stderr=output)
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - started
         output.seek(0)
@@ -52,11 +57,21 @@ def steady_rate(curves):
     return steps / seconds if steps else 0.0
 
 
-def ours(overrides):
+@cache
+def released():
+    """A copy of the last release's source, from this clone's history."""
+    folder = Path(tempfile.mkdtemp())
+    atexit.register(shutil.rmtree, folder)
+    subprocess.run(["git", "archive", "-o", folder / "source.tar", RELEASE], cwd=ROOT, check=True)
+    shutil.unpack_archive(folder / "source.tar", folder)
+    return folder
+
+
+def ours(overrides, source=ROOT):
     """The rate is summed over the runs, which the caller makes sure all train at once."""
     with tempfile.TemporaryDirectory() as folder:
         timing = timed(
-            [*COMMAND, "run", "-m", "report=false", f"output_dir={folder}", *overrides.split()]
+            [*COMMAND, "run", "-m", "report=false", f"output_dir={folder}", *overrides.split()], source
         )
         timing.rate = sum(steady_rate(run.curves) for run in load_runs([Path(folder)])[0])
     return timing

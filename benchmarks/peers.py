@@ -37,6 +37,19 @@ def _sb3_envs(game, envs, threads, subprocesses):
     return vec_env.VecFrameStack(games, 4)
 
 
+def _replay_settings(envs, batch, period):
+    return {
+        "buffer_size": 50_000,
+        "learning_starts": 512,
+        "batch_size": batch,
+        "train_freq": max(1, period // envs),
+        "gradient_steps": max(1, envs // period),
+        "target_update_interval": 2000,
+        "exploration_initial_eps": 0.01,
+        "exploration_final_eps": 0.01,
+    }
+
+
 def sb3_dqn(envs, batch, period, steps, threads, game=None, subprocesses=False, device="cpu"):
     from stable_baselines3 import DQN
 
@@ -44,17 +57,71 @@ def sb3_dqn(envs, batch, period, steps, threads, game=None, subprocesses=False, 
         "CnnPolicy" if game else "MlpPolicy",
         _sb3_envs(game, envs, threads, subprocesses),
         policy_kwargs={} if game else {"net_arch": [120, 84]},
-        buffer_size=50_000,
-        learning_starts=512,
-        batch_size=batch,
-        train_freq=max(1, period // envs),
-        gradient_steps=max(1, envs // period),
-        target_update_interval=2000,
-        exploration_initial_eps=0.01,
-        exploration_final_eps=0.01,
         device=device,
+        **_replay_settings(envs, batch, period),
     )
     return _steady(model, 512 + 2 * max(period, 2 * envs), steps)
+
+
+def sb3_qr_dqn(envs, batch, period, steps, threads, quantiles, game=None, subprocesses=False):
+    from sb3_contrib import QRDQN
+
+    model = QRDQN(
+        "CnnPolicy" if game else "MlpPolicy",
+        _sb3_envs(game, envs, threads, subprocesses),
+        policy_kwargs={"n_quantiles": quantiles} | ({} if game else {"net_arch": [120, 84]}),
+        device="cpu",
+        **_replay_settings(envs, batch, period),
+    )
+    return _steady(model, 512 + 2 * max(period, 2 * envs), steps)
+
+
+def torch_pqn(game, envs, length, epochs, minibatches, rollouts, threads, device="cpu"):
+    """PQN as a single script writes it: stock layers and Adam, on the emulator that we use."""
+    import torch
+    from ale_py.vector_env import AtariVectorEnv
+    from torch import nn
+
+    torch.set_num_threads(threads)
+    torch.backends.cudnn.benchmark = True
+    games = AtariVectorEnv(
+        game, envs, repeat_action_probability=0.25, use_fire_reset=False, autoreset_mode="SameStep"
+    )
+    actions, layers = games.single_action_space.n, []
+    for *shape, side in ((4, 32, 8, 4, 20), (32, 64, 4, 2, 9), (64, 64, 3, 1, 7)):
+        layers += [nn.Conv2d(*shape), nn.LayerNorm([shape[1], side, side]), nn.ReLU()]
+    layers += [nn.Flatten(), nn.Linear(3136, 512), nn.LayerNorm(512), nn.ReLU()]
+    network = nn.Sequential(*layers, nn.Linear(512, actions)).to(device)
+    optimizer = torch.optim.Adam(network.parameters(), 2.5e-4)
+    screens = torch.zeros(length + 1, envs, 4, 84, 84, dtype=torch.uint8, device=device)
+    screens[-1] = torch.from_numpy(games.reset(seed=0)[0])
+    best, taken, targets, discounts = torch.zeros(4, length + 1, envs, device=device)
+    for rollout in range(rollouts + 1):
+        if rollout == 1:
+            started = time.perf_counter()
+        screens[0] = screens[-1]
+        for step in range(length + 1):
+            with torch.no_grad():
+                best[step], greedy = network(screens[step] / 255).max(1)
+            if step < length:
+                explores = torch.rand(envs, device=device) < 0.01
+                taken[step] = chosen = greedy.where(~explores, torch.randint_like(greedy, actions))
+                seen, rewards, over, cut, _ = games.step(chosen.cpu().numpy())
+                screens[step + 1], targets[step] = torch.from_numpy(seen), torch.from_numpy(rewards)
+                discounts[step] = 0.99 * torch.from_numpy(~(over | cut))
+        targets[length] = best[length]
+        for step in reversed(range(length)):
+            targets[step] += discounts[step] * best[step + 1].lerp(targets[step + 1], 0.65)
+        for _ in range(epochs):
+            for rows in torch.randperm(length * envs, device=device).chunk(minibatches):
+                values = network(screens.flatten(0, 1)[rows] / 255)
+                values = values.gather(1, taken.flatten()[rows, None].long())[:, 0]
+                optimizer.zero_grad()
+                nn.functional.mse_loss(values, targets.flatten()[rows]).backward()
+                nn.utils.clip_grad_norm_(network.parameters(), 10)
+                optimizer.step()
+    network[-1].bias.sum().item()  # A GPU has to finish first.
+    return rollouts * length * envs / (time.perf_counter() - started)
 
 
 def sb3_a2c(envs, steps, threads, game=None, subprocesses=False):

@@ -33,7 +33,7 @@ def fill(learner):
         learner.store.add(
             moves[index % 1000], step, learner.actor.show(step.observations, step.ended)
         )
-        learner._admit()
+        learner._storing()
 
 
 def seconds_of(action):

@@ -22,6 +22,18 @@ def dqn(envs, batch, period, steps, device="cpu"):
     )
 
 
+def pqn(envs, rollouts, threads, device="cpu"):
+    """Our overrides, and the peer on the same work: two passes in minibatches of 128."""
+    sizes = {"envs": envs, "length": 32, "epochs": 2, "minibatches": envs // 4}
+    overrides = (
+        f"env=space_invaders algo=pqn exploration.start=0.01 exploration.end=0.01 num_envs={envs} "
+        f"algo.minibatches={envs // 4} steps={32 * envs * (2 * rollouts + 1)} "
+        f"log.rows={2 * rollouts + 1} eval.episodes=0 device={device}"
+    )
+    settings = sizes | {"rollouts": rollouts, "threads": threads, "device": device}
+    return overrides, lambda: peer("torch_pqn", game="space_invaders", **settings)
+
+
 def side_by_side(work, overrides, run_peer, limit=None, repeats=REPEATS):
     """The two take turns, since the machine's speed drifts. Each figure is a median."""
     timings, rates = zip(*((ours(overrides), run_peer()) for _ in range(repeats)), strict=True)
@@ -154,6 +166,7 @@ def gpu():
             limit=peer("emulators", game="space_invaders", envs=envs, steps=8 * steps),
             repeats=1,
         )
+    yield side_by_side("Space Invaders PQN, 128 envs", *pqn(128, 8, 1, "cuda"), repeats=1)
     for work in ("variant=combined", "seed=0,1"):
         yield compared(f"Pong, {work}", ours(f"env=pong {work} {dqn(16, 32, 4, 40_000, 'cuda')}"))
     yield compared(

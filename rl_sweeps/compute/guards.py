@@ -4,6 +4,7 @@ The function is watched as it runs. Every attribute, global and container that i
 then guarded: a recording holds for as long as none of them changes.
 """
 
+import gc
 import pickle
 import random
 import sys
@@ -77,9 +78,13 @@ def _is_opaque(value: Any) -> bool:
 
 
 class _Call(NamedTuple):
-    code: CodeType
+    frame: FrameType
     arguments: dict[str, Any]
-    module: dict[str, Any]
+
+    def functions(self) -> list[FunctionType]:
+        """The one that ran, for its closure. A frame shows it only to the garbage collector."""
+        held = (each for each in gc.get_referents(self.frame) if isinstance(each, FunctionType))
+        return [each for each in held if each.__code__ is self.frame.f_code]
 
 
 class Watch:
@@ -92,6 +97,8 @@ class Watch:
 
     def __enter__(self) -> "Watch":
         self._profiler: Any = sys.getprofile()
+        self._collecting = gc.isenabled()
+        gc.disable()  # Finalisers are other code than the function's.
         sys.setprofile(self._note)
         return self
 
@@ -100,6 +107,8 @@ class Watch:
             self._profiler.enable()
         else:
             sys.setprofile(self._profiler)
+        if self._collecting:
+            gc.enable()
 
     def _note(self, frame: FrameType, event: str, function: Any) -> None:
         if self._importing or frame.f_code.co_name == "<module>":  # That happens only once.
@@ -119,10 +128,10 @@ class Watch:
         elif name == "pdb":
             self.problem = self.problem or "it stops in a debugger"
         elif not is_library(name) or (name.startswith("torch.nn.") and code.co_name == "forward"):
-            self.calls.append(_Call(code, dict(frame.f_locals), frame.f_globals))
+            self.calls.append(_Call(frame, dict(frame.f_locals)))
 
     def code(self) -> set[CodeType]:
-        return {each.code for each in self.calls}
+        return {each.frame.f_code for each in self.calls}
 
 
 class Guards:
@@ -137,10 +146,12 @@ class Guards:
         self._slots: dict[tuple[int, str], tuple[str, Callable[[], Any]]] = {}
         self._containers: dict[int, tuple[str, Collection[Any]]] = {}
         self._opaque: dict[int, tuple[str, Any, Any]] = {}
-        for code, arguments, module in watch.calls:
-            names, seen = names_in(code), set[int]()
+        for each in watch.calls:
+            names, seen, module = names_in(each.frame.f_code), set[int](), each.frame.f_globals
             self._look_in(module, module.get("__name__", ""), names, seen)
-            for name, value in arguments.items():
+            for function in each.functions():
+                self._guard_closure(function)
+            for name, value in each.arguments.items():
                 if name.isidentifier():  # A comprehension is handed its iterator as `.0`.
                     self._visit(value, name, names, seen)
         self._lasting = None
@@ -178,8 +189,6 @@ class Guards:
         elif _is_opaque(value):
             if self._lasts(value):
                 self._opaque[id(value)] = label, value, contents(value)
-        elif isinstance(value, FunctionType):
-            self._visit_closure(value, names, seen)
         elif isinstance(value, type | ModuleType):
             for owner in getattr(value, "__mro__", [value]):
                 if not is_library(owner.__module__ if isinstance(owner, type) else owner.__name__):
@@ -194,10 +203,7 @@ class Guards:
                 self._look_in(holder, type(value).__name__, names, seen)
             self._visit(type(value), label, names, seen)
 
-    def _visit_closure(self, function: FunctionType, names: set[str], seen: set[int]) -> None:
-        if is_library(function.__module__) or _trusted(function.__module__ or ""):
-            return
-        self._look_in(vars(function), function.__name__, names, seen)
+    def _guard_closure(self, function: FunctionType) -> None:
         for name, cell in zip(
             function.__code__.co_freevars, function.__closure__ or (), strict=True
         ):

@@ -3,7 +3,6 @@ import math
 import numpy as np
 import pytest
 import torch
-from helpers import config
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import tensor
@@ -66,10 +65,9 @@ def test_advantages_mix_td_errors_by_lambda(trace, expected):
 
 
 def test_the_policy_gradient_loss():
-    algo = config("algo=a2c algo.value_weight=0.5 algo.entropy_weight=0.1").algo
-    outputs = tensor([0, math.log(3), 1]).view(1, 3, 1)
+    logits, weights = tensor([[0, math.log(3)]]), policy_losses.LossWeights(value=0.5, entropy=0.1)
     terms = policy_losses.policy_gradient_terms(
-        outputs, tensor([0]), tensor([2.0]), tensor([4.0]), algo
+        logits, tensor([1.0]), tensor([0]), tensor([2.0]), tensor([4.0]), weights
     )
     entropy = 0.25 * math.log(4) + 0.75 * math.log(4 / 3)
     torch.testing.assert_close(terms, tensor([[2 * math.log(4) + 4.5 - 0.1 * entropy, 9, entropy]]))

@@ -13,8 +13,8 @@ COUNTING = f"{toy('Counting')} num_envs=1 algo.gamma=0.5 algo.lr=1e-12 algo.max_
 
 def with_constant_value(overrides):
     learner = trainer(f"{COUNTING} {overrides}")
-    learner.brain.weights.flat.zero_()
-    learner.brain.weights.network.head.both.output.bias.data[..., -1] = 8
+    learner.agent.weights.flat.zero_()
+    learner.agent.weights.network.head.both.output.bias.data[..., -1] = 8
     return learner
 
 
@@ -46,7 +46,9 @@ def test_an_episode_in_chunks_gives_the_gradient_of_the_whole():
     overrides = (
         "algo=reinforce steps=200 num_envs=2 algo.episodes_per_update=99 network.frame_stack=2"
     )
-    whole, chunked = (trained(f"{overrides} algo.chunk_steps={size}").gradient for size in (500, 4))
+    whole, chunked = (
+        trained(f"{overrides} algo.chunk_steps={size}").gradient.flat for size in (500, 4)
+    )
     assert whole.any()
     torch.testing.assert_close(whole, chunked)
 

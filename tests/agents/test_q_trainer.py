@@ -28,6 +28,12 @@ def test_each_variant_and_setting_is_wired_in():
     switches = [f"variant={name}" for name in (*SEVEN, "combined", "drdqn", "rainbow")] + [
         "algo.loss=huber",
         "algo.optimizer=rmsprop",
+        "algo.optimizer=adamw",
+        "algo.target_tau=0.5",
+        "network.layer_norm=true",
+        "variant=munchausen",
+        "algo=qr_dqn",
+        "algo=iqn",
         "algo.gamma=0.5",
         "algo.warm_up_hold_steps=5",
         "algo.max_grad_norm=0.01",
@@ -36,7 +42,7 @@ def test_each_variant_and_setting_is_wired_in():
         "network=recurrent network.burn_in=3",
         "variant=rainbow algo.double=false",
     ]
-    assert len({digest(trained(f"{TINY} steps=800 {each}")) for each in switches}) == len(switches)
+    assert len({digest(trained(f"{TINY} steps=400 {each}")) for each in switches}) == len(switches)
 
 
 @pytest.mark.parametrize("variant", SEVEN)
@@ -52,7 +58,7 @@ def test_hand_worked_target(algo, bootstrapped):
         f"{toy('Counting')} {TINY} algo={algo} env.max_episode_steps=1 algo.gamma=0.5 "
         "algo.learning_starts=1e6 algo.loss=mse"
     )
-    for weights, values in ((learner.brain.weights, [2.0, 2.0]), (learner.target, [5.0, 7.0])):
+    for weights, values in ((learner.agent.weights, [2.0, 2.0]), (learner.target, [5.0, 7.0])):
         weights.flat.zero_()
         weights.network.head.output.bias.data[:] = torch.tensor(values)
     learner._learn()  # The online network's tie selects action 0.
@@ -64,8 +70,8 @@ def test_hand_worked_target(algo, bootstrapped):
 def test_syncs_and_updates_are_counted_in_agent_steps(envs):
     timing = "steps=2104 algo.target_sync_steps=501 algo.steps_per_update=4 algo.learning_starts=0"
     learner, events = trainer(f"{TINY} {timing} num_envs={envs} buffer.n_step=3"), []
-    learner._update = lambda: events.append("update")
-    learner.target.copy_from = lambda _: events.append("sync")
+    learner._learning = lambda: events.append("update")
+    learner.target_update = lambda *_: events.append("sync")
     learner.advance(learner.budget)
     assert events.count("update") == 526
     syncs = [index for index, event in enumerate(events) if event == "sync"]
@@ -75,7 +81,7 @@ def test_syncs_and_updates_are_counted_in_agent_steps(envs):
 @pytest.mark.parametrize(("schedule", "halfway"), [("linear", 0.52), ("exponential", 0.2)])
 def test_epsilon_schedules(schedule, halfway):
     fields = f"exploration.schedule={schedule} exploration.end=0.04 exploration.decay_steps=100"
-    explorer = trainer(fields).brain.explorer
+    explorer = trainer(fields).agent.explorer
     for steps, epsilon in ((0, 1), (50, halfway), (100, 0.04), (900, 0.04)):
         explorer.schedule(steps)
         assert explorer.level == pytest.approx(epsilon)
@@ -102,7 +108,7 @@ def test_corrupting_one_packed_seed_leaves_the_others_unchanged(variant):
     overrides = f"{TINY} variant={variant}"
     sound, corrupted = trained(overrides, [0, 1, 2]), trainer(overrides, [0, 1, 2])
     corrupted.advance(100)
-    corrupted.brain.weights.flat[1] = torch.nan
+    corrupted.agent.weights.flat[1] = torch.nan
     corrupted.advance(240)
     assert corrupted.diverged() == [1]
     assert [digest(corrupted, run) for run in (0, 2)] == [digest(sound, run) for run in (0, 2)]

@@ -2,9 +2,12 @@ import pytest
 import torch
 from helpers import random
 
-from rl_sweeps.compute.capture import KernelList
+from rl_sweeps.compute.capture import Captured
+from rl_sweeps.compute.device import CPU, Hardware
+from rl_sweeps.compute.streams import Streams
 
 TYPES = [torch.float32, torch.float64, torch.int64, torch.bfloat16]
+STREAMS = Streams([0], "test", CPU)
 OPERATIONS = {
     "add": lambda a, b: a + b,
     "scaled add": lambda a, b: a.add(b, alpha=3),
@@ -23,10 +26,15 @@ OPERATIONS = {
 @pytest.mark.parametrize("name", OPERATIONS)
 def test_a_replay_on_new_values_gives_torchs_own_bits(name):
     for types in [(left, right) for left in TYPES for right in TYPES]:
-        operands, results = [torch.zeros(5, 7, dtype=dtype) for dtype in types], []
-        replay = KernelList(lambda o=operands, r=results: r.append(OPERATIONS[name](*o)))
-        replay()
+        operands = [torch.zeros(5, 7, dtype=dtype) for dtype in types]
+        result = OPERATIONS[name](*operands).clone()
+        replay = Captured(
+            lambda o=operands, r=result: r.copy_(OPERATIONS[name](*o)), Hardware(), STREAMS
+        )
+        for _ in range(3):
+            replay()
         for seed, operand in enumerate(operands):
             operand.copy_(9 * random(5, 7, seed=seed).double() / 7)
         replay()
-        torch.testing.assert_close(results, [OPERATIONS[name](*operands)], atol=0, rtol=0)
+        assert replay.is_replayed
+        torch.testing.assert_close(result, OPERATIONS[name](*operands), atol=0, rtol=0)

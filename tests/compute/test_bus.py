@@ -10,6 +10,7 @@ from torch.utils._pytree import tree_leaves
 
 from rl_sweeps.compute.device import Hardware
 from rl_sweeps.compute.streams import Streams
+from rl_sweeps.config.neural import NeuralOption
 
 CROSSINGS = (torch.ops.aten.copy_.default, torch.ops.aten._to_copy.default)
 NO_META_KERNEL = (torch.ops.aten._fused_adam_.tensor_lr,)
@@ -46,7 +47,9 @@ def on_the_meta_device(monkeypatch):
         streams.device = device
 
     monkeypatch.setattr(Streams, "__init__", with_host_generators)
-    monkeypatch.setattr(Hardware, "of", lambda _: Hardware(torch.device("meta"), False, False))
+    monkeypatch.setattr(
+        NeuralOption, "hardware", lambda *_: Hardware(torch.device("meta"), capture=False)
+    )
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (2**40, 2**40))
 
@@ -79,7 +82,7 @@ def test_each_frame_is_sent_once_and_an_update_sends_nothing():
     frames = sum(x.numel() for x in bus.sent if x.dtype == torch.uint8) / 84**2
     assert frames == 2 + 96 + 4  # the envs' first frames, the steps, and the episodes that ended
     with Bus() as bus:
-        learner._update()
+        learner._learning()
     assert not bus.sent and not bus.fetched
 
 

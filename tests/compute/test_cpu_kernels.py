@@ -12,6 +12,7 @@ from torch.nn import functional
 
 from rl_sweeps.compute.cpu.pixels import _shade, convolve_pixels
 from rl_sweeps.compute.cpu.rectified import sparse_affine
+from rl_sweeps.compute.layers import affine, convolve, plain_torch
 
 SIZES = st.sampled_from([1, 2, 7, 15, 16, 63, 64, 65, 84, 97, 120, 257, 400])
 
@@ -52,14 +53,15 @@ def test_a_nan_reaches_the_outputs_of_its_own_item_alone():
     assert outputs.isnan().sum(-1).tolist() == [[0, 21, 0]]
 
 
-@pytest.mark.parametrize("stack", [1, 4])
-def test_the_sparse_first_convolution_is_exact_for_any_pixels(stack):
+@pytest.mark.parametrize(("stack", "rectified"), [(1, True), (4, True), (4, False)])
+def test_the_sparse_first_convolution_is_exact_for_any_pixels(stack, rectified):
     frames = (random(3, stack, 84, 84).abs() * 90).clamp(0, 255).byte()
     weight, bias = random(32, stack, 8, 8).requires_grad_(), random(32).requires_grad_()
-    ours = convolve_pixels(frames, weight, bias, 1 / 255)
-    theirs = functional.conv2d(frames / 255, weight, bias, stride=4).relu()
+    ours = convolve_pixels(frames, weight, bias, 1 / 255, rectified)
+    theirs = functional.conv2d(frames / 255, weight, bias, stride=4)
+    theirs = theirs.relu() if rectified else theirs
     torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
-    pull = random(*ours.shape) * (theirs > 1e-3)
+    pull = random(*ours.shape) * (theirs.abs() > 1e-3)
     gradients = [torch.autograd.grad(outputs, (weight, bias), pull) for outputs in (ours, theirs)]
     torch.testing.assert_close(*gradients, atol=2e-3, rtol=1e-4)
 
@@ -75,29 +77,45 @@ def test_the_kernels_leave_torchs_thread_count_alone():
     script = (
         "import torch; from rl_sweeps.compute.cpu.pixels import convolve_pixels as convolve; "
         "torch.set_num_threads(1); frames = torch.zeros(1, 1, 84, 84).byte(); "
-        "convolve(frames, torch.zeros(32, 1, 8, 8), torch.zeros(32), 1); "
+        "convolve(frames, torch.zeros(32, 1, 8, 8), torch.zeros(32), 1, True); "
         "print(torch.get_num_threads())"
     )
     assert subprocess.check_output([sys.executable, "-c", script]) == b"1\n"
 
 
 def gradients_of(learner, slots):
-    weights = learner.brain.weights
-    outputs = learner._reader.read(slots).now(weights.network)
+    weights = learner.agent.weights
+    outputs = weights.network(learner._parts.reader.read(learner.store, slots).obs)[0]
     return [outputs, *weights.differentiate(outputs, random(*outputs.shape))]
 
 
 @pytest.mark.parametrize("threads", [1, 2])
-@pytest.mark.parametrize("overrides", ["env=pong network=dueling", "network=recurrent"])
+@pytest.mark.parametrize(
+    "overrides", ["env=pong network=dueling", "network=recurrent", "network.layer_norm=true"]
+)
 def test_the_sparse_network_has_the_dense_ones_outputs_and_gradients(overrides, threads):
     learner = trained(f"{TINY_ATARI} {overrides} precision=fp32 algo.batch_size=9")
     slots = learner.sampler.sample()[0]
     torch.set_num_threads(threads)
     sparse = gradients_of(learner, slots)
     torch.set_num_threads(1)
-    modules = list(learner.brain.weights.network.modules())
-    assert sum(getattr(module, "skips_zeros", False) for module in modules) >= 2
-    for module in modules:
-        module.skips_zeros = module.skips_background = False
-    for ours, dense in zip(sparse, gradients_of(learner, slots), strict=True):
+    with plain_torch():
+        plain = gradients_of(learner, slots)
+    assert not torch.equal(sparse[0], plain[0])
+    for ours, dense in zip(sparse, plain, strict=True):
         assert (ours - dense).norm() <= 1e-4 * dense.norm()
+
+
+@pytest.mark.parametrize("shape", [(1, 3, 5), (2, 3, 7), (3, 7)])
+def test_a_layer_refuses_inputs_of_another_shape(shape):
+    with pytest.raises(ValueError, match=r"takes \[1, item, 7\]"):
+        affine(torch.ones(shape), torch.ones(1, 7, 4), torch.ones(1, 1, 4))
+
+
+def test_a_sparse_convolution_takes_planes_that_are_not_square():
+    layer, planes = torch.nn.Conv2d(32, 64, 4, 2), random(2, 32, 11, 16).requires_grad_()
+    ours, theirs = (
+        outputs_and_gradients(lambda x, _, product=product: product(x), planes, layer.weight)
+        for product in (lambda x: convolve(x, layer), layer)
+    )
+    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4)

@@ -3,15 +3,16 @@ import torch
 from helpers import config
 from torch import nn
 
-from rl_sweeps.compute.optimizers import build_optimizer
 from rl_sweeps.compute.weights import Weights
 
 
 def optimise(overrides, runs, gradients):
     module = nn.ParameterList([torch.zeros(runs, 2)])
     algo = config(f"algo.lr=0.1 algo.max_grad_norm=null {overrides}").algo
-    optimizer = build_optimizer(Weights(module, runs), algo)
-    norms = [optimizer.step((torch.tensor(gradient),)) for gradient in gradients]
+    optimizer, norms = algo.build_optimizer(Weights(module, runs)), []
+    for gradient in gradients:
+        norms.append(optimizer.step((torch.tensor(gradient),)))
+        optimizer.finish()
     return module[0].detach(), norms, optimizer
 
 
@@ -22,15 +23,28 @@ def test_nature_rmsprop_is_centred_with_epsilon_inside_the_root():
     assert weights[0].tolist() == pytest.approx([-first - second, 0])
 
 
-def test_adam_is_torchs():
+@pytest.mark.parametrize(
+    ("overrides", "kind", "arguments"),
+    [
+        ("", torch.optim.Adam, {}),
+        ("algo.weight_decay=0.5", torch.optim.Adam, {"weight_decay": 0.5}),
+        ("algo.optimizer=adamw", torch.optim.AdamW, {}),
+        ("algo.optimizer=adamw algo.weight_decay=0.5", torch.optim.AdamW, {"weight_decay": 0.5}),
+        (
+            "algo.optimizer=torch.optim.RMSprop algo.optimizer_kwargs={momentum:0.5}",
+            torch.optim.RMSprop,
+            {"momentum": 0.5},
+        ),
+    ],
+)
+def test_an_optimiser_is_torchs(overrides, kind, arguments):
     gradients = torch.randn(5, 3, 2, generator=torch.Generator().manual_seed(0))
     expected = torch.zeros(3, 2, requires_grad=True)
-    reference = torch.optim.Adam([expected], lr=0.1, eps=0.01, foreach=False)
+    reference = kind([expected], lr=0.1, eps=0.01, foreach=False, **arguments)
     for expected.grad in gradients:
         reference.step()
-    torch.testing.assert_close(
-        optimise("algo.optimizer_eps=0.01", 3, gradients.tolist())[0], expected
-    )
+    found = optimise(f"algo.optimizer_eps=0.01 {overrides}", 3, gradients.tolist())[0]
+    torch.testing.assert_close(found, expected)
 
 
 def test_each_run_is_clipped_by_its_own_norm():

@@ -11,7 +11,7 @@ CPU = torch.device("cpu")
 
 
 def test_dueling_subtracts_each_items_mean_advantage():
-    head = trainer(f"{TINY} network=dueling").brain.weights.network.head
+    head = trainer(f"{TINY} network=dueling").agent.weights.network.head
     head.value.forward = lambda _: torch.tensor([10.0, 20]).view(1, 2, 1, 1)
     head.advantage.forward = lambda _: torch.tensor([1.0, 3, 0, 8]).view(1, 2, 2, 1)
     assert head(None).flatten().tolist() == [9, 11, 16, 24]
@@ -38,23 +38,24 @@ def test_the_values_trained_on_are_those_acted_on_across_resets(burn_in):
         f"{TINY} network=recurrent num_envs=1 algo.learning_starts=1e6 env.max_episode_steps=12 "
         f"network.burn_in={burn_in} buffer.capacity=500"
     )
-    acted, starts = {}, []
+    acted, starts, peek = {}, [], learner.actor.peeker(lambda outputs, _: outputs, (2, 1))
     for step in range(60):
         slot = int(learner.store._ledger.heads[0, 0, 0])
         starts += [slot] * bool(learner.is_first.item() or burn_in)
-        acted[slot] = learner.actor.peek(learner.envs.observations, learner.is_first)[0, 0].clone()
+        acted[slot] = peek(learner.envs.observations, learner.is_first)[0, 0].clone()
         learner.advance(step + 1)
-    batch = learner._reader.read(torch.tensor([starts]))
-    unrolled = batch.now(learner.brain.weights.network)[0]
+    batch = learner._parts.reader.read(learner.store, torch.tensor([starts]))
+    network = learner.agent.network
+    unrolled = network.decode(batch.encode_obs(network).hidden)[0]
     assert len(starts) >= 5
-    for time, item in batch.shares[0].nonzero().tolist():
+    for time, item in batch.weights[0].nonzero().tolist():
         torch.testing.assert_close(unrolled[time, item], acted[starts[item] + time])
 
 
 def test_noisy_layers_start_and_draw_as_defined():
     layer = trainer(
         "exploration=noisy exploration.sigma=0.5 network.hidden=[400,50]"
-    ).brain.weights.network.head.hidden[0]
+    ).agent.weights.network.head.hidden[0]
     assert (
         layer.weight_scale.unique().tolist()
         == layer.bias_scale.unique().tolist()
@@ -86,11 +87,9 @@ def test_acting_online_selector_and_target_noise_all_differ(monkeypatch):
 @pytest.mark.parametrize("noise_in_eval", [False, True])
 def test_noise_in_evaluation_is_a_setting(noise_in_eval):
     learner = trainer(f"{TINY} exploration=noisy exploration.noise_in_eval={noise_in_eval}")
-    actor, seen = (
-        learner.brain.actor(4, training=False),
-        (learner.envs.observations, learner.is_first),
-    )
-    assert torch.equal(actor.peek(*seen).clone(), actor.peek(*seen)) != noise_in_eval
+    peek = learner.agent.actor(4, epsilon=0).peeker(learner.agent.scores, (2,))
+    seen = learner.envs.observations, learner.is_first
+    assert torch.equal(peek(*seen).clone(), peek(*seen)) != noise_in_eval
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
@@ -104,7 +103,7 @@ def test_bf16_gradients_agree_with_fp32(variant, device):
         )
         learner._learn()
         found.append(learner.optimizer._gradient.clone())
-        assert learner.optimizer.mean.dtype == learner.actor.memory.dtype == torch.float32
+        assert learner.optimizer.mean.flat.dtype == learner.actor.memory.dtype == torch.float32
     assert not torch.equal(*found)
     assert functional.cosine_similarity(*found).item() > 0.99
 
@@ -114,5 +113,5 @@ def test_from_contrast_the_features_are_of_the_sprites_and_not_of_the_background
     learner = trainer(f"{TINY_ATARI} network.conv_init={conv_init} precision=fp32")
     frames = torch.full((1, 2, 4, 1, 84, 84), 87, dtype=torch.uint8)
     frames[0, 1, ..., 40:42, 40] = 236  # a ball
-    empty, with_ball = learner.brain.weights.network.torso(frames)[0]
+    empty, with_ball = learner.agent.weights.network.torso(frames)[0]
     assert ((with_ball - empty).norm() > empty.norm()) == (conv_init == "contrast")

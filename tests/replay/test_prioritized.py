@@ -44,7 +44,7 @@ def test_a_new_step_gets_the_largest_priority_with_alpha_applied_once():
     learner.sampler.reprioritize(torch.tensor([[3]]), torch.tensor([[16.0]]))
     learner.sampler.reprioritize(torch.tensor([[3]]), torch.tensor([[1.0]]))
     learner.advance(21)
-    assert learner.sampler.masses[0, 19:22].tolist() == pytest.approx([1, 4, 0])
+    assert learner.sampler.slot_masses[0, 19:22].tolist() == pytest.approx([1, 4, 0])
 
 
 def test_sums_hold_after_a_hundred_thousand_changes():
@@ -53,7 +53,7 @@ def test_sums_hold_after_a_hundred_thousand_changes():
         slots = torch.randint(40, (1, 20), generator=generator)
         sampler.reprioritize(slots, 10 ** (12 * torch.rand(1, 20, generator=generator) - 6))
     sampler.reprioritize(torch.arange(40)[None], torch.zeros(1, 40))
-    assert sampler.totals.sum().item() == pytest.approx(40 * 1e-6**0.6, rel=1e-5)
+    assert sampler._totals.sum().item() == pytest.approx(40 * 1e-6**0.6, rel=1e-5)
 
 
 def test_only_ready_slots_have_mass_as_the_ring_wraps():
@@ -61,7 +61,7 @@ def test_only_ready_slots_have_mass_as_the_ring_wraps():
     for steps in range(20, 900, 20):
         learner.advance(steps)
         ready = learner.store._ledger.links[0, :, 2] > 0
-        assert ((learner.sampler.masses[0, : len(ready)] > 0).numpy() == ready).all()
+        assert ((learner.sampler.slot_masses[0, : len(ready)] > 0).numpy() == ready).all()
 
 
 def test_beta_anneals_in_agent_steps():
@@ -77,12 +77,22 @@ def test_an_item_of_weight_zero_has_no_gradient(network):
             f"{TINY} algo.learning_starts=1e6 algo.max_grad_norm=null network={network}"
         )
         slots = learner.store.ready_slots(torch.tensor([[0.2, 0.2]]))
-        batch = learner._reader.read(slots)
+        batch = learner._parts.reader.read(learner.store, slots)
         other = batch._replace(returns=batch.returns + torch.tensor([0, second_slot]))
-        learner._reader.read = lambda _: other
+        learner._parts.reader.read = lambda *_: other
         learner.sampler.sample = lambda: (slots, torch.tensor([[1.0, second_weight]]))
         learner._learn()
         return learner.optimizer._gradient
 
     assert torch.equal(gradient(0, 0.0), gradient(50, 0.0))
     assert not torch.equal(gradient(0, 0.5), gradient(50, 0.5))
+
+
+@pytest.mark.parametrize("network", ["plain", "recurrent"])
+def test_nan_priorities_draw_no_slot_outside_the_store(network):
+    learner = trainer(f"{TINY} buffer=per buffer.capacity=170 network={network}", [0, 1])
+    learner.advance(100)
+    learner.agent.weights.flat[1] = torch.nan
+    learner.advance(240)
+    assert learner.diverged() == [1]
+    assert learner.sampler.sample()[0].max() < learner.store.slots

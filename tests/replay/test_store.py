@@ -7,19 +7,21 @@ from helpers import TINY, toy, trainer
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rl_sweeps.envs.base import EnvSpec, Step
+from rl_sweeps.envs.base import Step
+from rl_sweeps.networks.network import Encoded
 from rl_sweeps.replay.ledger import Rules
 from rl_sweeps.replay.readers import SequenceReader, TransitionReader
 from rl_sweeps.replay.store import Store
 
 CPU = torch.device("cpu")
-SPEC = EnvSpec("vector", (1,), "float32", actions=9, max_episode_steps=99)
 GAMMA = 0.5
 
 
-def shown(observations, memory=None, keep=None):
-    """In place of a network, so that a batch gives back its own stacks."""
-    return observations, memory
+class Shown:
+    """In place of a network, so that a batch gives back the stacks that it encodes."""
+
+    def encode(self, frames, memory=None, keep=None):
+        return Encoded(frames[..., 0], frames[..., 0], None), memory
 
 
 def every_ready_slot(store):
@@ -34,7 +36,7 @@ class Twin:
         self.generator, self.rules, self.length = np.random.default_rng(seed), rules, length
         self.frames = iter(range(1, 10**6))
         self.episodes = [[self.new_episode()] for _ in range(envs)]
-        self.store = Store(SPEC, self.newest(), envs * length, rules, CPU, shares_memory=not copies)
+        self.store = Store(self.newest(), envs * length, rules, CPU, shares_memory=not copies)
 
     def new_episode(self):
         return {"frames": [next(self.frames)], "moves": [], "ending": None}
@@ -91,7 +93,8 @@ class Twin:
 
 
 def entries(batch, time):
-    now, ahead = batch.now(shown)[..., 0], batch.ahead(shown)[..., 0]
+    now, ahead = batch.encode_obs(Shown()).hidden, batch.encode_next_obs(Shown()).hidden
+    assert ((batch.next_obs[..., 0] == ahead).all(-1) | (batch.weights == 0)).all()
     parts = now, batch.actions, batch.returns, batch.discounts, ahead
     return list(zip(*(part[0, time].tolist() for part in parts), strict=True))
 
@@ -111,19 +114,19 @@ def test_a_wrapped_ring_equals_a_naive_list(envs, n_step, stack, spare, steps, s
     for _ in range(steps):
         twin.step()
     expected, slots = twin.transitions(), every_ready_slot(twin.store)
-    single = entries(TransitionReader(twin.store, stack, 1, CPU).read(slots), 0)
+    single = entries(TransitionReader(1, stack, CPU).read(twin.store, slots), 0)
     assert sorted(single) == sorted(entry[:5] for entry in expected.values())
 
-    batch = SequenceReader(twin.store, stack, 1, CPU, 5, 0, n_step).read(slots)
+    batch = SequenceReader(1, stack, CPU, 5, 0, n_step).read(twin.store, slots)
     moments = [entries(batch, time) for time in range(5)]
     for item, first in enumerate(single):
         frame = first[0][-1]
         for time in range(5):
-            assert (batch.shares[0, time, item] > 0) == (frame in expected)
+            assert (batch.weights[0, time, item] > 0) == (frame in expected)
             if frame in expected:
                 assert moments[time][item] == expected[frame][:5]
                 frame = expected[frame][5]
-    assert batch.shares.sum() == pytest.approx(1)
+    assert batch.weights.sum() == pytest.approx(1)
 
 
 def collected(overrides):
@@ -131,7 +134,7 @@ def collected(overrides):
         f"{toy('Counting')} {TINY} algo.learning_starts=1e6 buffer.capacity=999 {overrides}"
     )
     learner.advance(learner.budget)
-    return entries(learner._reader.read(every_ready_slot(learner.store)), 0)
+    return entries(learner._parts.reader.read(learner.store, every_ready_slot(learner.store)), 0)
 
 
 def test_a_time_limit_bootstraps_from_the_true_last_observation():
@@ -162,5 +165,5 @@ def test_a_sampled_stack_is_the_one_that_was_acted_on():
     for steps in range(4, 244, 4):
         learner.advance(steps)
         acted_on += learner.actor.stacks[0].flatten(1).tolist()
-    sampled = learner._reader.read(every_ready_slot(learner.store)).now(shown)
+    sampled = learner._parts.reader.read(learner.store, every_ready_slot(learner.store)).obs
     assert sorted(sampled[0, 0].flatten(1).tolist()) == sorted(acted_on)

@@ -1,0 +1,1 @@
+"""Five ideas from the literature, one to a file. docs/extending.md explains them."""
