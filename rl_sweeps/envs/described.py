@@ -1,16 +1,17 @@
 """A Gymnasium env's blueprint, with what probing it has shown. Each probe is made once."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cached_property, partial
 from typing import Any
 
 from rl_sweeps.envs.base import EnvSpec
 from rl_sweeps.envs.codec import Codec
-from rl_sweeps.envs.forks import Forked, Here
+from rl_sweeps.envs.forks import Forked
 from rl_sweeps.envs.frames import Observed, Range
 from rl_sweeps.envs.making import Blueprint
-from rl_sweeps.envs.probe import Glance, Probe, Survey
+from rl_sweeps.envs.probe import GLANCE_STEPS, Glance, Probe, Survey
 from rl_sweeps.envs.shared import Loan
+from rl_sweeps.errors import UserError
 
 SLOW_STEP_SECONDS = 5e-4  # far longer than a message to another process takes
 
@@ -22,9 +23,14 @@ class Described:
 
     def _probe(self, method: str, *arguments: Any) -> Any:
         """In a child, so that whatever the env counts or remembers starts afresh in the run."""
-        host = Forked if self._may_fork and not self.blueprint.self_contained else Here
-        with closing(host([partial(Probe, self.blueprint)])) as probe:
-            return probe.call(method, *arguments)[0]
+        steps = GLANCE_STEPS
+        if self._may_fork and not self.blueprint.self_contained:
+            forked = Forked([partial(Probe, self.blueprint, steps)])
+            with closing(forked), suppress(UserError, RuntimeError):
+                return forked.call(method, *arguments)[0]
+            # The fork may be at fault. If a step is, it must not end the process that plans.
+            self._may_fork, steps = False, 0
+        return getattr(Probe(self.blueprint, steps), method)(*arguments)
 
     @cached_property
     def glance(self) -> Glance:
@@ -50,7 +56,7 @@ class Described:
 
     @property
     def is_slow(self) -> bool:
-        return self._may_fork and self.glance.step_seconds > SLOW_STEP_SECONDS
+        return self.glance.step_seconds > SLOW_STEP_SECONDS and self._may_fork
 
     @property
     def shares_state(self) -> bool:
@@ -63,7 +69,7 @@ class Described:
         """A lone run stays in this process if it can, where a debugger or a script can see it."""
         if self.blueprint.isolate or not self.shares_state:
             return self.shares_state
-        return packed or Loan.is_out() or not self.survey.undoable
+        return self._may_fork and (packed or Loan.is_out() or not self.survey.undoable)
 
     def _usual_range(self, index: int) -> Range | None:
         part = self.codec.parts[index]

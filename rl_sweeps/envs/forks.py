@@ -5,6 +5,7 @@ changes in them stays there. Gymnasium's `AsyncVectorEnv` would take a process f
 however few the cores.
 """
 
+import gc
 import os
 import signal
 import sys
@@ -52,6 +53,7 @@ class Forked:
                 child = os.fork()
             if not child:
                 try:
+                    gc.freeze()  # Freeing the parent's emulators would wait for their threads.
                     _leave_with(parent)
                     _serve(theirs, build)
                 finally:

@@ -73,6 +73,7 @@ class GymEnvs(VectorEnv):
         if earlier := self._teams.pop(run, None):
             earlier.close()
         forks = self._cores > 1 or env.needs_fork(self._packed)
+        self._apart = forks and self._cores == 1  # whether the run has one process to itself
         self._teams[run] = Forked(builds) if forks else Here(builds)
 
     def _all(self, run: int, method: str, *arguments: Any) -> list[Any]:
@@ -111,7 +112,7 @@ class GymEnvs(VectorEnv):
         changes = {
             path: text for some in self._all(run, "shared_changes") for path, text in some.items()
         }
-        if changes and not self._env.shares_state:
+        if changes and not self._apart:
             cause = (
                 f"{self._env.blueprint.name} changed {next(iter(changes))}, which its envs share"
             )

@@ -50,8 +50,8 @@ class Probe:
     An env that fails in play is left to fail in its run, where that costs no other run.
     """
 
-    def __init__(self, blueprint: Blueprint) -> None:
-        self._blueprint = blueprint
+    def __init__(self, blueprint: Blueprint, glance_steps: int) -> None:
+        self._blueprint, self._glance_steps = blueprint, glance_steps
         Loan.undo()
 
     def close(self) -> None:
@@ -91,8 +91,8 @@ class Probe:
         except Exception:
             return keys, 0
         with suppress(Exception):
-            for _ in range(GLANCE_STEPS):
-                keys.update(info)
+            keys.update(info)
+            for _ in range(self._glance_steps):
                 heeded = self._blueprint.action_mask is not False and info.get(MASK) is not None
                 action = codec.action(int(codec.action.legal(info[MASK]).argmax()) if heeded else 0)
                 started = time.perf_counter()

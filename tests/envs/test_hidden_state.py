@@ -1,5 +1,6 @@
 """Global generators, and state that outlives an episode."""
 
+import os
 import random
 import sys
 import types
@@ -184,6 +185,16 @@ def test_a_slow_env_is_spread_over_the_cores_with_the_same_results(tmp_path):
         assert len({two.reported(0, env)["info_process"] for env in range(3)}) == 2
         with closing(resumed(two, option, tmp_path, threads=3)) as three:
             assert three.exact() and played(three, 9) == played(one, 9)
+
+
+def test_an_env_that_dies_in_a_fork_is_probed_without_one(monkeypatch):
+    parent, make = os.getpid(), odd_envs.Cue.__init__
+    monkeypatch.setattr(
+        odd_envs.Cue,
+        "__init__",
+        lambda *a, **k: make(*a, **k) if os.getpid() == parent else os._exit(3),
+    )
+    assert odd("Cue", bound=700).spec.usual_range[1] == (1, 1)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,10 @@ from rl_sweeps.envs.scale import usual_range
 from rl_sweeps.envs.spaces import parts_of
 from rl_sweeps.errors import UserError
 
-QUICK = "steps=1200 algo.learning_starts=100 algo.batch_size=32 algo.lr=5e-3 network.hidden=[16]"
+QUICK = (
+    "steps=1200 algo.learning_starts=100 algo.batch_size=32 algo.steps_per_update=4 algo.lr=5e-3 "
+    "network.hidden=[16]"
+)
 
 
 @pytest.mark.parametrize(
