@@ -29,7 +29,8 @@ def cancel(path: Path) -> str:
     jobs = [job for sweep in sweeps for job in cancel_jobs(sweep)]
     if not (launching or jobs or _running(folders)):
         return f"Nothing in {path} is running."
-    deadline, killed = time.monotonic() + PATIENCE_SECONDS, set()
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    killed: set[str] = set()
     last_sign: dict[Holder, tuple[int, float]] = {}  # the latest write, and when it was first seen
     while (running := _running(folders)) or any(launch_lock(s).is_held() for s in launching):
         if (now := time.monotonic()) > deadline:

@@ -19,7 +19,7 @@ from rl_sweeps.sweeps.submission import Order, Submission, check_path, pauses
 from rl_sweeps.sweeps.summary import print_plan
 
 
-def submit(plan: Plan, launcher: SlurmLauncher, command: str) -> None:
+def submit(plan: Plan, launcher: SlurmLauncher, command: str | None) -> None:
     check_path(plan.path)
     if not (dry_run := plan.grid.launch.dry_run):
         slurm.array_limit()  # Without SLURM, stop before anything is written.

@@ -17,7 +17,14 @@ from rl_sweeps.runs.record import LIBRARIES, Mishap
 from rl_sweeps.sources import digest, training_sources
 from rl_sweeps.sweeps.process import IMPORTS
 from rl_sweeps.sweeps.script import Script
-from rl_sweeps.sweeps.usage import REFERENCE, Usage, existing_files, is_installed, mentioned_files
+from rl_sweeps.sweeps.usage import (
+    REFERENCE,
+    Module,
+    existing_files,
+    is_installed,
+    mentioned_files,
+    modules_behind,
+)
 
 OURS = "rl_sweeps"
 SCRIPT = "__main__"
@@ -68,12 +75,12 @@ def _script_objects(option: Option, references: list[str]) -> dict[str, Any]:
 class Code:
     digests: dict[str, str]  # of rl_sweeps, and of each module or script's object that is named
     by_stem: dict[str, dict[str, str]] = field(default_factory=dict)  # each config's, by group
-    usage: Usage = field(default_factory=Usage)
+    modules: dict[str, Module] = field(default_factory=dict)
     named: set[Path] = field(default_factory=set)  # data that settings or a script name
 
     @property
     def data(self) -> set[Path]:
-        return self.named.union(*self.usage.data_of.values())
+        return self.named.union(*(module.data for module in self.modules.values()))
 
     @property
     def in_script(self) -> bool:
@@ -84,8 +91,8 @@ class Code:
         """Those that this process may have imported before they, or their data, were edited."""
         return sorted(
             name
-            for name, file in self.usage.modules.items()
-            if any(IMPORTS.may_predate(name, each) for each in (file, *self.usage.data_of[name]))
+            for name, module in self.modules.items()
+            if any(IMPORTS.may_predate(name, file) for file in (module.file, *module.data))
         )
 
     def add(self, config: RunConfig) -> None:
@@ -122,12 +129,11 @@ class Code:
         return self.digests[name]
 
     def _use(self, modules: Iterable[str]) -> str | None:
-        usage = Usage()
+        used: dict[str, Module] = {}
         for name in modules:
-            usage.add(name)
-        self.usage.modules |= usage.modules
-        self.usage.data_of |= usage.data_of
-        return digest(usage.modules.values()) if usage.modules else None
+            used |= modules_behind(name, self.modules)
+        self.modules |= used
+        return digest(module.file for module in used.values()) if used else None
 
 
 def _is_users(module: str) -> bool:

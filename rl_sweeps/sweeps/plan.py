@@ -80,7 +80,7 @@ class Plan:
             if not self.ignores_edits:
                 inputs.refresh()
         write_json(self.path / MANIFEST, self._brought_up_to_date(manifest, runs, command))
-        modules = {path: name for name, path in self.code.usage.modules.items()}
+        modules = {module.file: name for name, module in self.code.modules.items()}
         for path in [*modules, *sorted(self.code.data)] if runs else []:
             if not inputs.find(path):
                 inputs.freeze(path, modules.get(path))

@@ -79,7 +79,7 @@ def _sorted_out(words: Sequence[str]) -> tuple[dict[str, int], dict[str, Any], l
     """The budgets, the changes to how runs are executed, and the words for the launch."""
     budgets, changes, rest = {}, {}, []
     for key, axis in parse(words).items():
-        value = axis.values[0] if len(axis.values) == 1 else axis.values
+        value: Any = axis.values[0] if len(axis.values) == 1 else axis.values
         if key in ("sweep", "output_dir", "experiment"):
             raise UserError(f"A sweep is resumed as it is and where it is. Leave out {key}.")
         if key in ("steps", "episodes"):

@@ -6,9 +6,10 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from functools import cache
 from importlib.machinery import PathFinder
 from pathlib import Path
+from typing import NamedTuple
 
 from rl_sweeps.sweeps.frozen import SYSTEM, is_library
 
@@ -111,34 +112,35 @@ def _leading_into(folder: Path, texts: set[str]) -> list[str]:
     return [text for text in texts if text.partition("/")[0] in names]
 
 
-@dataclass
-class Usage:
-    modules: dict[str, Path] = field(default_factory=dict)
-    data_of: dict[str, set[Path]] = field(default_factory=dict)  # by module
+class Module(NamedTuple):
+    file: Path
+    imports: list[str]
+    data: set[Path]
 
-    def add(self, entry: str) -> None:
-        """This module and all that it imports, short of installed libraries other than its own."""
-        waiting, seen = _expanded(entry), set(self.modules)
-        while waiting:
-            if (name := waiting.pop()) in seen:
-                continue
-            seen.add(name)
-            top = name.partition(".")[0]
-            if top != entry.partition(".")[0] and is_installed(top):
-                continue
-            if file := locate(name)[0]:
-                self.modules[name], self.data_of[name] = file, set()
-                waiting += [each for found in self._read(name, file) for each in _expanded(found)]
 
-    def _read(self, name: str, file: Path) -> Iterable[str]:
-        try:
-            nodes = list(_running_nodes(ast.parse(file.read_bytes())))
-        except (SyntaxError, ValueError):  # such as a compiled module
-            return []
-        package = name if file.stem == "__init__" else name.rpartition(".")[0]
-        folders = list(file.parents)[: package.count(".") + 1]
-        self.data_of[name] = mentioned_files(set(filter(None, map(_text, nodes))), folders)
-        return _imports(nodes, package)
+def _read(name: str, file: Path) -> Module:
+    try:
+        nodes = list(_running_nodes(ast.parse(file.read_bytes())))
+    except (SyntaxError, ValueError):  # such as a compiled module
+        return Module(file, [], set())
+    package = name if file.stem == "__init__" else name.rpartition(".")[0]
+    folders = list(file.parents)[: package.count(".") + 1]
+    imports = [each for found in _imports(nodes, package) for each in _expanded(found)]
+    return Module(file, imports, mentioned_files(set(filter(None, map(_text, nodes))), folders))
+
+
+def modules_behind(entry: str, known: dict[str, Module]) -> dict[str, Module]:
+    """This module and all that it imports, short of installed libraries other than its own."""
+    found: dict[str, Module] = {}
+    waiting, seen = _expanded(entry), set()
+    skips = cache(lambda top: top != entry.partition(".")[0] and is_installed(top))
+    while waiting:
+        name = waiting.pop()
+        if name not in seen and not skips(name.partition(".")[0]) and (file := locate(name)[0]):
+            found[name] = known.get(name) or _read(name, file)
+            waiting += found[name].imports
+        seen.add(name)
+    return found
 
 
 def is_installed(top_level_name: str) -> bool:
