@@ -113,7 +113,7 @@ class Code:
             self.named |= existing_files([f"{config.init_from}/{POLICY}"], Path.cwd())
 
     def _of_module(self, name: str) -> str | None:
-        if name not in self.digests and (found := self._use([name])):
+        if name not in self.digests and (found := self.use([name])):
             self.digests[name] = found
         return self.digests.get(name)
 
@@ -123,12 +123,13 @@ class Code:
             own = [
                 module for module in script.modules if not is_installed(module.partition(".")[0])
             ]
-            self.digests[name] = _combined([script.digest, self._use(filter(_is_users, own))])
+            self.digests[name] = _combined([script.digest, self.use(filter(_is_users, own))])
             home = Path(getattr(sys.modules[SCRIPT], "__file__", "./_")).absolute().parent
             self.named |= mentioned_files(script.texts, [home])
         return self.digests[name]
 
-    def _use(self, modules: Iterable[str]) -> str | None:
+    def use(self, modules: Iterable[str]) -> str | None:
+        """Count these and what they import, and give their digest if any has a file."""
         used: dict[str, Module] = {}
         for name in modules:
             used |= modules_behind(name, self.modules)
@@ -158,7 +159,12 @@ def fingerprint(configs: Iterable[RunConfig]) -> Code:
 
 
 def changed_code(digests: dict[str, str], sweep: Path) -> list[str]:
-    recorded = (read_json(sweep / MANIFEST) or {}).get("code", {})
+    manifest = read_json(sweep / MANIFEST) or {}
+    if manifest.get("format_version") == 1:  # It took each of the user's packages whole.
+        packages = {name.partition(".")[0] for name in digests if name != OURS}
+        whole = {name: Code({}).use([f"{name}.*"]) or "" for name in sorted(packages)}
+        digests = {OURS: digests[OURS]} | whole
+    recorded = manifest.get("code", {})
     return [name for name, now in digests.items() if recorded.get(name, now) != now]
 
 

@@ -15,7 +15,7 @@ from rl_sweeps.sweeps.cancel import CANCEL_REQUEST
 from rl_sweeps.sweeps.claim import enqueue, sole_launcher
 from rl_sweeps.sweeps.cluster import follow_jobs, submit
 from rl_sweeps.sweeps.display import ProgressView, console
-from rl_sweeps.sweeps.fingerprint import OURS
+from rl_sweeps.sweeps.fingerprint import OURS, changed_code
 from rl_sweeps.sweeps.host import Host
 from rl_sweeps.sweeps.local import Pool
 from rl_sweeps.sweeps.machine import Machine
@@ -69,7 +69,8 @@ def _mention_predecessors(plan: Plan, command: str | None) -> None:
             if not (same or any((sweep / run.folder.path.name).exists() for run in plan.runs)):
                 continue
             if left := sum(not folder.is_finished() for folder in find_runs(sweep)):
-                upgraded = manifest.get("code", {}).get(OURS) != plan.code.digests[OURS]
+                ours = changed_code({OURS: plan.code.digests[OURS]}, sweep)
+                upgraded = ours and manifest["format_version"] > 1
                 how = f"run `rl-sweeps resume {shlex.quote(str(sweep))}"
                 how += " allow_code_change=true`" if upgraded else "`"
                 if plan.code.in_script:

@@ -22,7 +22,7 @@ from rl_sweeps.runs.inputs import Inputs
 from rl_sweeps.runs.names import TUNING
 from rl_sweeps.sweeps import tuning
 from rl_sweeps.sweeps.display import console
-from rl_sweeps.sweeps.fingerprint import SCRIPT, fingerprint
+from rl_sweeps.sweeps.fingerprint import OURS, SCRIPT, changed_code, fingerprint
 from rl_sweeps.sweeps.frozen import frozen_inputs
 from rl_sweeps.sweeps.launch import launch
 from rl_sweeps.sweeps.plan import Plan, Run, make_plan
@@ -36,7 +36,7 @@ def resume(path: Path, words: Sequence[str]) -> tuning.Launched:
         raise UserError(f"A script or notebook defines parts of {path}. Run that again instead.")
     budgets, changes, launch_words = _sorted_out(words)
     grid = _grid(sweep, launch_words, is_sweep=len(folders) > 1)
-    frozen = "code_of" in manifest and not grid.launch.allow_code_change
+    frozen = _has_frozen_inputs(manifest, folders) and not grid.launch.allow_code_change
     with ExitStack() as stack:
         stack.enter_context(chdir(_launch_folder(sweep, manifest)))
         sys.path += [folder for folder in _import_roots(sweep) if folder not in sys.path]
@@ -60,6 +60,9 @@ def resume(path: Path, words: Sequence[str]) -> tuning.Launched:
         for config in grid.configs.values():
             config.algo.check(config, config.spec)
         code = fingerprint([] if frozen else grid.configs.values())
+        if manifest.get("format_version") == 1 and changed_code(code.digests, sweep) == [OURS]:
+            console.print("An earlier release began this sweep. sweep.json records the upgrade.")
+            grid.launch = grid.launch.model_copy(update={"allow_code_change": True})
         plan = Plan(grid, sweep, code, runs, ignores_edits=frozen)
         return plan, launch(plan, None)
 
@@ -97,6 +100,12 @@ def _grid(sweep: Path, words: list[str], *, is_sweep: bool) -> Grid:
     settings, launcher = launch_only(words)
     settings = settings.model_copy(update={"sweep": sweep.name, "output_dir": str(sweep.parent)})
     return Grid(settings, launcher, is_sweep)
+
+
+def _has_frozen_inputs(manifest: dict[str, Any], folders: list[RunFolder]) -> bool:
+    """Format 1 froze none."""
+    stems = manifest.get("code_of")
+    return stems is not None and all(f.stem in stems or f.is_finished() for f in folders)
 
 
 def _mention_edits(sweep: Path) -> None:

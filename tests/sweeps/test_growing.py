@@ -1,7 +1,10 @@
 """Training is never done twice: for another score, a video, a larger budget or a new start."""
 
+import json
+import shutil
+
 import pytest
-from helpers import TINY, outcome, planned, rows, train_here
+from helpers import ROOT, TINY, outcome, planned, rows, train_here
 
 import rl_sweeps
 from rl_sweeps.cli import main
@@ -98,6 +101,29 @@ def test_schedules_over_the_old_budget_stay_at_their_ends():
     assert grown.result()["weights_sha256"] == expected["weights_sha256"]
     run(f"{TABLE} episodes=900 sweep={short.sweep.name}")
     assert rl_sweeps.load_sweep(short.sweep)["method"].nunique() == 3
+
+
+def test_resume_finishes_a_sweep_of_the_release_from_its_own_configs(tmp_path, capsys):
+    stored = ROOT / "tests/stored/format_1"
+    case = json.loads((stored / "cases.json").read_text())["loose_bounds"]
+    for path in (stored / "sweep").glob(f"{case['stem']}-*"):
+        shutil.copytree(path, tmp_path / "old" / path.name)
+    manifest = (stored / "sweep/sweep.json").read_text()
+    digest = json.loads(manifest)["code"]["stored_lab"]
+    (tmp_path / "old/sweep.json").write_text(manifest.replace(digest, "edited"))
+    assert main(["resume", "old"]) == 2 and "stored_lab has changed" in capsys.readouterr().err
+
+    (tmp_path / "old/sweep.json").write_text(manifest)
+    assert main(["resume", "old", "report=false", "checkpoint.keep_last=false"]) == 0
+    finished, resumed = find_runs(tmp_path / "old")
+    assert rows(resumed)[-1]["loss"] == pytest.approx(case["rows"][-1]["loss"], rel=1e-3)
+    assert not resumed.checkpoints()
+    assert "earlier_code" in (tmp_path / "old/sweep.json").read_text()
+
+    before = finished.result()
+    again = run(f"{case['overrides']} output_dir=. sweep=old eval.episodes=3")
+    assert again.result()["weights_sha256"] == before["weights_sha256"]
+    assert rows(again) == rows(finished) and len(again.result()["eval_returns"]) == 3
 
 
 def test_checkpoints_are_planned_for_and_can_be_dropped(capsys):

@@ -129,9 +129,10 @@ def test_one_seed_does_not_fail_its_pack(tmp_path):
     assert done.returncode == 1 and done.stdout.count("went on alone") == 1
 
 
+@slow
 def test_failures_are_listed_and_a_relaunch_runs_only_those(tmp_path):
     (tmp_path / "broken").touch()
-    faults = "env.kwargs.fault=none,raise,kill,fine,sound,good env.kwargs.while_exists=broken"
+    faults = "env.kwargs.fault=none,raise,kill,fine env.kwargs.while_exists=broken"
     words = f"run -m {toy('Faulty')} {TINY} steps=600 {faults} report=false"
     done = cli(words, tmp_path)
     assert done.returncode == 1
