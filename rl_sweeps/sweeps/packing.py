@@ -71,7 +71,7 @@ def make_packs(runs: list[Run], processes: int, memory: float) -> list[Pack]:
         fitting = int(memory / processes / (size + 1))
         most = max(1, min(config.algo.max_pack(config, config.spec), fitting))
         count = min(len(seeds), max(-(-len(seeds) // most), -(-processes // len(groups))))
-        threaded = config.algo.processes() == 1 and _gains_from_threads(config)
+        threaded = config.algo.processes() == 1 and gains_from_threads(config)
         device = config.device if config.algo.USES_GPU else "cpu"
         needs = size, threaded, config.algo.processes(), device, wants_gpu(config)
         for index in range(count):
@@ -90,7 +90,7 @@ def wants_gpu(config: RunConfig) -> bool:
     return config.algo.USES_GPU and config.wants_gpu
 
 
-def _gains_from_threads(config: RunConfig) -> bool:
+def gains_from_threads(config: RunConfig) -> bool:
     return config.has_large_images or config.env.uses_threads()
 
 

@@ -1,7 +1,7 @@
 """Train runs in this process: lock their folders, find where each stands, and see them through."""
 
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -15,7 +15,7 @@ from rl_sweeps.runs.loop import Loop, Stopped
 from rl_sweeps.runs.record import RunRecord, explanation
 from rl_sweeps.sweeps.fingerprint import named_files, verify_package
 from rl_sweeps.sweeps.frozen import Reader, frozen_inputs
-from rl_sweeps.tracking.mirror import Mirror
+from rl_sweeps.tracking.mirror import WandbMirror
 
 FRESH = -1  # in place of a checkpoint's progress
 
@@ -25,8 +25,12 @@ def train_in_turn(
 ) -> list[RunFolder]:
     """Seeds of one config form a pack. Returns the runs whose pack failed, to go on alone."""
     alone: list[RunFolder] = []
-    with frozen_inputs(folders[0].sweep) as reader, suppress(LockLost):
-        session = Session(threads, should_stop, device, reader)
+    with (
+        closing(WandbMirror()) as mirror,
+        frozen_inputs(folders[0].sweep) as reader,
+        suppress(LockLost),
+    ):
+        session = Session(threads, should_stop, device, reader, mirror)
         for _, seeds in groupby(folders, lambda folder: repr(folder.settings() | {"seed": None})):
             alone += session.train_seeds(list(seeds))
             if should_stop():
@@ -40,6 +44,7 @@ class Session:
     should_stop: Callable[[], bool]
     device: str | None
     reader: Reader
+    mirror: WandbMirror
 
     def train_seeds(self, folders: list[RunFolder]) -> list[RunFolder]:
         with ExitStack() as held:
@@ -65,8 +70,10 @@ class Session:
                 config = folder.config()
                 config = config.model_copy(update={"device": self.device or config.device})
                 verify_package(folder.sweep)
-                mirror = Mirror([record.folder for record in records], config.wandb.mode)
-                stack.callback(lambda: mirror.close(hurry=self.should_stop()))
+                pack = [record.folder for record in records]
+                stack.enter_context(
+                    self.mirror.following(pack, config.wandb.mode, self.should_stop)
+                )
                 if (folder / TRAINED).exists():
                     finish_trained(records[0], config, self._check_in)
                     return

@@ -48,10 +48,10 @@ class Unsightly(Coin):
 
 
 class Hanging(Coin):
-    """It hangs as $HANG says once its run has begun, and then leaves the file `hung`."""
+    """It hangs as $HANG says once its run has a row, and first writes the file `hung`."""
 
     def step(self, action):
-        if list(Path().glob("outputs/*/*/progress.json")):
+        if any(path.stat().st_size for path in Path().glob("outputs/*/*/metrics.jsonl")):
             Path("hung").write_text(str(os.getpid()))
             while os.environ["HANG"] == "compiled":  # This holds the GIL, and ignores signals.
                 mutex = ctypes.create_string_buffer(64)

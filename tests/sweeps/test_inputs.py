@@ -92,7 +92,9 @@ def launched(words=WORDS):
     return folder.sweep, folder.result()["eval_return"]
 
 
-@pytest.mark.parametrize("name", EDITS)
+@pytest.mark.parametrize(
+    "name", [n if n == "table.json" else pytest.param(n, marks=pytest.mark.slow) for n in EDITS]
+)
 def test_an_edit_to_what_training_uses_never_gives_the_old_result(name):
     first = launched()
     assert first[1] == launched(f"{WORDS} sweep=named")[1] == 1111
