@@ -227,6 +227,15 @@ def test_jobs_beyond_the_submit_limit_go_in_as_room_appears(rl):
     assert len(jobs_of(SWEEP)) == len(list(Path().glob("ran-*"))) == 4
 
 
+def test_a_launch_that_waits_for_room_can_be_cancelled(rl, tmp_path):
+    fields = ("partition=limited", "additional_parameters.hold=true")
+    words = " ".join(f"hydra.launcher.{field}" for field in fields)
+    launcher = start(f"{ON_SLURM} {QUICK} algo.gamma=0.1,0.2,0.3 {words}", tmp_path)
+    wait_for(lambda: (SWEEP / "jobs.json").exists() and len(jobs_of(SWEEP)) == 2)
+    assert "3 queued" in rl("status outputs") and "Stopped" in rl("cancel outputs")
+    assert launcher.wait(60) == 1 and not slurm("squeue", "--all", "--noheader")
+
+
 def test_a_refusal_midway_says_what_is_queued(rl, interpose):
     interpose(
         "sbatch", "[ -e once ] && { echo QOSMaxWallDurationPerJobLimit >&2; exit 1; }; touch once"
