@@ -27,6 +27,7 @@ from rl_sweeps.runs.folder import LOG, METRICS, POLICY, RunFolder
 from rl_sweeps.runs.lock import Lock
 from rl_sweeps.sweeps.job import require_gpu
 from rl_sweeps.sweeps.machine import Machine, gigabytes
+from rl_sweeps.sweeps.packing import gains_from_threads
 from rl_sweeps.sweeps.status import launch_lock
 from rl_sweeps.sweeps.worker import train
 from rl_sweeps.tracking import account
@@ -197,7 +198,7 @@ def _rate(exam: Exam, machine: Machine) -> str:
     if starts := min(getattr(config.algo, "learning_starts", 0), 1000):
         algo = config.algo.model_copy(update={"learning_starts": starts})
         config = config.model_copy(update={"algo": algo})
-    with _trainer(config, machine.cores if config.has_large_images else 1) as trainer:
+    with _trainer(config, machine.cores if gains_from_threads(config) else 1) as trainer:
         trainer.advance(min(starts + WARM_UP, trainer.budget // 2))
         steps, progress, seconds = _timed(trainer, TIMED_SECONDS)
     whole = timedelta(seconds=round(seconds * config.budget / max(1, progress)))

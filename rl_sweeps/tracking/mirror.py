@@ -55,18 +55,6 @@ class WandbMirror:
         self._process = None
 
 
-class Mirror:
-    def __init__(self, folders: list[RunFolder], mode: str) -> None:
-        self._mirror, self._hurry = WandbMirror(), False
-        self._following = self._mirror.following(folders, mode, lambda: self._hurry)
-        self._following.__enter__()
-
-    def close(self, *, hurry: bool) -> None:
-        self._hurry = hurry
-        self._following.__exit__(None, None, None)
-        self._mirror.close()
-
-
 def _tell(process: subprocess.Popen[str], message: Any) -> None:
     with suppress(BrokenPipeError):  # Its death shows when it fails to answer.
         print(json.dumps(message), file=process.stdin, flush=True)
