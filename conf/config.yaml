@@ -13,6 +13,6 @@ defaults:
   - metric: none
   - algo: dqn
   - _self_
+  - tune: null
   - variant: null
   - experiment: null
-  - tune: null

@@ -79,7 +79,7 @@ def test_the_python_examples_run(page, tmp_path, monkeypatch):
 def test_the_recipe_in_the_manual_works(tmp_path):
     written(tmp_path, {"recipe/mine": blocks("yaml", [ROOT / "docs/concepts.md"])[0]})
     found = grid("recipe=mine env=acrobot variant=dqn,double,combined", config_dir=tmp_path)
-    assert [config.algo.lr for config in found.configs.values()] == [2.5e-3, 5e-4, 2e-4]
+    assert [config.algo.lr for config in found.configs.values()] == [1e-3, 5e-4, 2e-4]
 
 
 def test_the_config_reference_is_current():

@@ -3,6 +3,7 @@
 import importlib.resources
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -34,11 +35,14 @@ class ConfigFile:
 
 
 def read_config(path: Path, group: str = "") -> ConfigFile:
-    settings = read_yaml(path, handwritten=True)
+    settings = {str(key): value for key, value in read_yaml(path, handwritten=True).items()}
     defaults = settings.pop("defaults", None) or []
     if not isinstance(defaults, list):
         raise UserError(f"In {path}, `defaults` must be a list: start each entry with a dash.")
-    text = path.read_text("utf-8-sig", errors="replace").lstrip()
+    try:
+        text = path.read_text("utf-8-sig").lstrip()
+    except UnicodeError as error:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     if (header := HEADER.search(text)) and header.start():
         raise UserError(
             f"In {path}, `{header[0]}` must be the first line. Hydra ignores it below a comment, "
@@ -47,7 +51,13 @@ def read_config(path: Path, group: str = "") -> ConfigFile:
     reaches_out = group in settings or "'override /" in str(defaults)
     if group and not header and (reaches_out or (group in OVERLAYS[1:] and settings)):
         raise UserError(f"{path} sets more than its own group: make `{GLOBAL}` its first line.")
-    return ConfigFile(str(path), header[1] if header else None, defaults, settings)
+    package = header[1] if header and header[1] != "_group_" else None  # Hydra 1.0 asked for that.
+    return ConfigFile(str(path), package, defaults, settings)
+
+
+def import_path(target: Any) -> str:
+    """`module:Class`, from that or from Hydra's `module.Class`."""
+    return str(target) if ":" in str(target) else ":".join(str(target).rsplit(".", 1))
 
 
 def config_folder(place: str | Path) -> Path:
@@ -103,6 +113,7 @@ class Catalogue:
     def is_group(self, key: str) -> bool:
         """Any folder among the user's configs is a group too, as in `+debug=short`."""
         is_field = "." in key or key in (
+            "",
             "hydra",
             *RunConfig.model_fields,
             *LaunchSettings.model_fields,
@@ -121,6 +132,14 @@ class Catalogue:
             if group in GROUPS and "." in str(choice):
                 hint += " A class of your own is written package.module:Class."
             raise UserError(f"Unknown {group} '{choice}'. {hint}")
+
+    def import_classes(self, group: str) -> None:
+        """Those of all the group's options, so that their fields are known."""
+        for option in self.options(group) if group in GROUPS else ():
+            with suppress(UserError):  # A broken file is reported when it is chosen.
+                file = self.file(f"{group}/{option}")
+                own = file.settings.get(group, file.settings) if file else {}
+                GROUPS[group].of_kind(import_path(own.get("_target_") or own.get("kind")))
 
     def _file(self, name: str) -> ConfigFile | None:
         """By Hydra's name for it, such as `buffer/per`. An import path stands for a file."""

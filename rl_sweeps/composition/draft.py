@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic.fields import FieldInfo
 
+from rl_sweeps.composition.catalogue import import_path
 from rl_sweeps.composition.groups import Composed, Layer
 from rl_sweeps.composition.interpolation import Resolver, map_text
 from rl_sweeps.composition.launch_wide import is_launch_wide
@@ -21,15 +22,12 @@ from rl_sweeps.errors import UserError
 
 Pairs = list[tuple[str, Any]]
 METHOD_GROUPS = [group for group in GROUPS if group != "env"]
+CHOICES = {f"{group}.{name}" for group in GROUPS for name in ("name", "kind")}
 # A field that nothing reads while another is set.
 SHADOWED_BY = {
     "exploration.decay_fraction": "exploration.decay_steps",
     "algo.batch_size": "network.sequences",
 }
-
-
-def _import_path(target: Any) -> str:
-    return str(target) if ":" in str(target) else ":".join(str(target).rsplit(".", 1))
 
 
 def _class_name(path: str) -> str:
@@ -41,14 +39,14 @@ def with_targets_read(pairs: Iterable[tuple[str, Any]], own_group: str = "") -> 
     for key, value in pairs:
         group, _, name = key.partition(".")
         if name == "_target_" and group in GROUPS:
-            path = _import_path(value)
+            path = import_path(value)
             if group == "env" and not _is_env_option(path):
                 yield from (("env.kind", "gym"), ("env.id", path))
             else:
                 yield f"{group}.kind", path
             yield from [(f"{group}.name", _class_name(path))] * (group != own_group)
         elif isinstance(value, dict) and list(value) == ["_target_"]:
-            yield key, _import_path(value["_target_"])
+            yield key, import_path(value["_target_"])
         elif isinstance(value, dict) and "." not in key:  # eval={episodes:5}
             yield from leaves({key: value})
         else:
@@ -63,12 +61,11 @@ def _is_env_option(path: str) -> bool:
 
 @lru_cache(1024)
 def fields_in(layer: Layer) -> Pairs:
-    """What a file says about a run. Its recipe, launch settings and empty headings are apart."""
+    """What a file says about a run. Its recipe and its launch-wide settings are read apart."""
     pairs = [
         (key, value)
         for key, value in leaves(layer.settings)
         if key.partition(".")[0] != "recipe" and not is_launch_wide(key)
-        if value is not None or key not in GROUPS
     ]
     for key, value in pairs:
         if key in (*GROUPS, *OVERLAYS):

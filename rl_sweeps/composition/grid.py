@@ -86,7 +86,7 @@ class _Expansion:
         for axis in request.typed.values():
             if axis.swept and not multirun:
                 raise UserError(f"{axis.text} is a sweep: add -m to run all of it.")
-        self.ledger = Ledger(request.catalogue, request.typed)
+        self.ledger = Ledger(request.catalogue, request.typed, self.tune.space)
         self.checked: set[Composed] = set()
         self.methods: dict[str, Method] = {}
 

@@ -26,10 +26,15 @@ from omegaconf.errors import OmegaConfBaseException
 from rl_sweeps.composition.catalogue import BUILT_IN, LAUNCHER, Catalogue, ConfigFile, read_config
 from rl_sweeps.composition.overrides import spelled
 from rl_sweeps.composition.tree import Tree, nested
+from rl_sweeps.config.run import GROUPS
+from rl_sweeps.config.validation import every_field
 from rl_sweeps.errors import UserError
 
 ENTRY = "rl_sweeps_entry"  # Hydra takes a search path only once it has found a primary config.
 PRIMARY = "config"
+
+View = tuple[str | None, list[Any]]  # all that Hydra sees of a file: its package and its defaults
+_ANSWERS: dict[tuple[str, ...], tuple[dict[str, View | None], list[Any]]] = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +106,7 @@ class Composer:
     def __init__(self, catalogue: Catalogue) -> None:
         self.catalogue = catalogue
         self.opened[str(id(self))] = self
+        self._shown: dict[str, View | None] = {}
         self.file = cache(self._file)
         self._layer = cache(self._layer_afresh)
         self._compose = cache(self._compose_afresh)
@@ -123,6 +129,18 @@ class Composer:
             for group, choice in choices
             if choice is not None or group in listed
         ]
+        found = self._defaults_list(words)
+        chosen = dict(_chosen(found))
+        for group in GROUPS:
+            self.catalogue.check(group, chosen.get(group))
+        return Composed([self._layer(each.config_path, each.package) for each in found], chosen)
+
+    def _defaults_list(self, words: list[str]) -> list[Any]:
+        """An earlier answer holds while the files that Hydra asked for look the same to it."""
+        shown, found = _ANSWERS.get(tuple(words), ({}, []))
+        if found and all(self.show(name) == view for name, view in shown.items()):
+            return found
+        self._shown = {}
         search = f"hydra.searchpath=[{Source.scheme()}://{id(self)}]"
         try:
             found = _loader().compute_defaults_list(ENTRY, [search, *words], RunMode.RUN).defaults
@@ -130,9 +148,13 @@ class Composer:
             cause = re.split(r"\n+Config search path|\n\n\n", str(error.__cause__ or error))[0]
             raise UserError(f"Cannot compose {' '.join(words) or 'the config'}: {cause}") from error
         found = [each for each in found if each.config_path != ENTRY]
-        return Composed(
-            [self._layer(e.config_path, e.package) for e in found], dict(_chosen(found))
-        )
+        _ANSWERS[tuple(words)] = dict(self._shown), found
+        return found
+
+    def show(self, name: str) -> View | None:
+        file = self.file(name)
+        self._shown[name] = view = (file.package, file.defaults) if file else None
+        return view
 
     def _found(self, name: str) -> ConfigFile:
         file = self.file(name)
@@ -142,6 +164,8 @@ class Composer:
     def _layer_afresh(self, name: str, package: str) -> Layer:
         file = self._found(name)
         settings = nested([(package, file.settings)]) if package else file.settings
+        headings = {"hydra", "tune", "recipe", *(key.rpartition(".")[0] for key in every_field())}
+        settings = {k: v for k, v in settings.items() if v is not None or k not in headings}
         return Layer(
             name, file.place, settings, dict(map(_entry, filter(_is_override, file.defaults)))
         )
@@ -165,16 +189,15 @@ class Source(ConfigSource):
         return True
 
     def is_config(self, config_path: str) -> bool:
-        return Composer.opened[self.path].file(config_path) is not None
+        return Composer.opened[self.path].show(config_path) is not None
 
     def is_group(self, config_path: str) -> bool:
         return Composer.opened[self.path].catalogue.is_group(config_path)
 
     def load_config(self, config_path: str) -> ConfigResult:
-        file = Composer.opened[self.path].file(config_path)
-        assert file
-        defaults = OmegaConf.create({"defaults": file.defaults})
-        return ConfigResult(self.provider, file.place, defaults, {"package": file.package})
+        package, defaults = Composer.opened[self.path].show(config_path) or (None, [])
+        config = OmegaConf.create({"defaults": defaults})
+        return ConfigResult(self.provider, self.full_path(), config, {"package": package})
 
     def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
         return Composer.opened[self.path].catalogue.options(config_path)

@@ -29,12 +29,7 @@ HARMLESS = (
     "hydra.sweep.subdir",
     "hydra.verbose",
 )
-PLUGINS = {
-    "BasicLauncher": "local",
-    "JoblibLauncher": "local",
-    "LocalLauncher": "local",
-    "SlurmLauncher": "slurm",
-}
+PLUGINS = {"BasicLauncher": "local", "LocalLauncher": "local", "SlurmLauncher": "slurm"}
 
 
 def is_launch_wide(key: str) -> bool:
@@ -69,6 +64,8 @@ class LaunchWide:
                 (lookup(settings, section, {}) if section else settings).pop(name, None)
             else:
                 settings = nested([*settings.items(), (key, value)])
+        if not isinstance(launcher := lookup(settings, "hydra.launcher", {}), dict):
+            raise UserError(f"A launcher is chosen with a slash: write hydra/launcher={launcher}.")
         notes = []
         for key, _ in leaves({"hydra": settings.get("hydra") or {}}, 3):
             if _under(key, HARMLESS):

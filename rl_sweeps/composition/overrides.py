@@ -80,16 +80,23 @@ def from_word(word: str) -> Axis:
     if override.is_delete():
         deletion = Deletion(override.value()) if "=" in word else Deletion()
         return Axis(key, word, [None if key in ALL_GROUPS else deletion])
-    values = _values(override, word)
-    if _takes_text(key):  # Hydra would read sweep=2027_01 as the number 202701.
-        typed = word.partition("=")[2].split(",")
-        values = [
-            text.strip() if isinstance(value, int | float) else value
-            for value, text in zip(values, typed if len(typed) == len(values) else map(str, values))  # noqa: B905
-        ]
-    elif re.search(r"[=,:\[]\s*None\s*([,\]}]|$)", re.sub(r"'[^']*'|\"[^\"]*\"", "", word)):
+    unquoted = re.sub(r"'[^']*'|\"[^\"]*\"", "", word)
+    if key not in ALL_GROUPS and re.search(r"[=,:\[]\s*None\s*([,\]}]|$)", unquoted):
         raise UserError(f"In {word}, None would be text. Write null, or quote it if you mean text.")
+    values = _values(override, word)
+    if _takes_text(key):
+        values = _as_typed(values, word.partition("=")[2])
     return Axis(key, word, values, swept)
+
+
+def _as_typed(values: list[Any], text: str) -> list[Any]:
+    """Hydra would read sweep=2027_01 as the number 202701."""
+    if len(values) == 1 and isinstance(values[0], list):
+        return [_as_typed(values[0], text.strip(" []"))]
+    parts = text.split(",")
+    typed = parts if len(parts) == len(values) and "(" not in text else map(str, values)
+    pairs = zip(values, typed, strict=True)
+    return [part.strip() if isinstance(value, int | float) else value for value, part in pairs]
 
 
 def _values(override: Override, word: str) -> list[Any]:
@@ -133,7 +140,7 @@ def _types_of(key: str) -> set[Any]:
 def _takes_text(key: str) -> bool:
     if key in ALL_GROUPS or key in ("hydra.run.dir", "hydra.sweep.dir"):
         return True
-    return str in (types := _types_of(key)) and not types & {int, float, bool, list, dict}
+    return str in (types := _types_of(key)) and not types & {int, float, bool, dict}
 
 
 def _from_mapping(

@@ -7,7 +7,13 @@ from typing import Any
 
 from hydra.core.override_parser.types import Glob
 
-from rl_sweeps.composition.catalogue import Catalogue, config_folder, find_file, read_config
+from rl_sweeps.composition.catalogue import (
+    LAUNCHER,
+    Catalogue,
+    config_folder,
+    find_file,
+    read_config,
+)
 from rl_sweeps.composition.groups import Composed, Composer
 from rl_sweeps.composition.interpolation import Resolver
 from rl_sweeps.composition.launch_wide import SWEEPS, is_launch_wide
@@ -17,7 +23,7 @@ from rl_sweeps.config.run import GROUPS
 from rl_sweeps.errors import UserError
 
 Place = str | Path
-WHOLE_LAUNCH_GROUPS = ("experiment", "tune", "hydra/launcher")
+WHOLE_LAUNCH_GROUPS = ("experiment", "tune", LAUNCHER)
 
 
 @dataclass(frozen=True)
@@ -78,7 +84,7 @@ class Request:
         for key, axis in list(self.axes.items()):
             if axis.swept and (is_launch_wide(key) or key in WHOLE_LAUNCH_GROUPS):
                 raise UserError(f"{key} is the same for a whole launch, and cannot be swept.")
-            if self.repeat and key in groups and key != "hydra/launcher":
+            if self.repeat and key in groups and key != LAUNCHER:
                 raise UserError(f"--repeat takes its groups from the file. Leave out {key}=...")
             if is_launch_wide(key) and not self.catalogue.is_group(key):
                 self.launch_wide[key] = self.axes.pop(key).values[0]
@@ -88,6 +94,8 @@ class Request:
         is_group = self.catalogue.is_group(axis.key)
         if axis.values and isinstance(glob := axis.values[0], Glob):
             axis = replace(axis, values=glob.filter(self.catalogue.options(axis.key)))
+        if (axis.key, axis.values) == (LAUNCHER, ["basic"]):  # Hydra's name for this machine
+            axis = replace(axis, values=["local"])
         if not axis.values:
             raise UserError(f"{axis.text} has no values.")
         if axis.key.startswith("hydra/") and not is_group:

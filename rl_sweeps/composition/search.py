@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from rl_sweeps.composition.draft import Draft
+from rl_sweeps.composition.draft import CHOICES, Draft
 from rl_sweeps.composition.interpolation import Resolver, escaped
 from rl_sweeps.composition.overrides import from_word, spelled, types_in
 from rl_sweeps.composition.ranges import Range, TuneSettings
@@ -130,7 +130,7 @@ def _distinctions(methods: list[Method]) -> list[str]:
         values = [method.draft.unconditional(key) for method in methods]
         return len({spelled(value) for value in values if value is not ABSENT}) > 1
 
-    labels = ("seed", *OPERATIONAL, *(f"{g}.{name}" for g in GROUPS for name in ("name", "kind")))
+    labels = ("seed", *OPERATIONAL, *CHOICES)
     typed = {key for method in methods for key, _ in method.draft.overrides}
     always = {"env", "algo"} | typed & {"env.id", "env.game"}
     return [key for key in keys if key in always or (key not in labels and varies(key))]

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rl_sweeps.composition.catalogue import ALL_GROUPS, Catalogue
-from rl_sweeps.composition.draft import SHADOWED_BY, Draft, fields_in
+from rl_sweeps.composition.draft import CHOICES, SHADOWED_BY, Draft, fields_in
 from rl_sweeps.composition.groups import Layer
 from rl_sweeps.composition.overrides import Deletion
 from rl_sweeps.composition.ranges import TuneSettings
-from rl_sweeps.composition.tree import field_of, lookup
+from rl_sweeps.composition.tree import Tree, field_of, leaves, lookup
 from rl_sweeps.config.launch import LaunchSettings, SlurmLauncher
 from rl_sweeps.config.run import GROUPS, RunConfig
 from rl_sweeps.config.validation import every_field, fields_of, nearest_field
@@ -50,10 +50,12 @@ class _Setting:
 
 
 class Ledger:
-    def __init__(self, catalogue: Catalogue, typed: Collection[str]) -> None:
+    def __init__(self, catalogue: Catalogue, typed: Collection[str], space: Tree) -> None:
         self._catalogue, self._typed = catalogue, typed
         self._settings: dict[tuple[str, str], _Setting] = {}
-        self._in_recipes: dict[str, str] = {}
+        self._in_sections = {
+            key: " in tune.space" for each in space.values() for key, _ in leaves(each or {})
+        }
 
     def enter(self, draft: Draft, config: RunConfig, ranges: Mapping[str, Any]) -> None:
         sources = [(layer, fields_in(layer)) for layer in draft.layers]
@@ -66,14 +68,18 @@ class Ledger:
                 else:
                     setting.read = True
         for key, _ in (*draft.from_recipe, *draft.from_conditions):
-            self._in_recipes[key] = f" in the recipe {draft.choices['recipe']}"
+            self._in_sections[key] = f" in the recipe {draft.choices['recipe']}"
 
     def close(self) -> list[str]:
         """Raises `UserError` for a mistake, and returns a note for what may be meant."""
-        known, notes = every_field(), []
-        for key, where in self._in_recipes.items():
-            if field_of(key) not in known:
-                raise UserError(f"Unknown field '{key}'{where}. {nearest_field(key, known)}")
+        notes = []
+        for key, where in self._in_sections.items():
+            if not self._exists(key):
+                raise UserError(
+                    f"Unknown field '{key}'{where}. {nearest_field(key, every_field())}"
+                )
+            if key in CHOICES:
+                raise UserError(f"{key}{where} has no effect: sections set fields, not options.")
         for setting in self._settings.values():
             key, layer, why = setting.key, setting.layer, " or ".join(sorted(setting.obstacles))
             where = f" in {layer.place}" if layer else ""
@@ -81,7 +87,7 @@ class Ledger:
                 shadowed = sorted(setting.obstacles) if key in SHADOWED_BY else []
                 shadowed = [each for each in shadowed if each.startswith(SHADOWED_BY[key])]
                 notes += [f"{key}{where} has no effect on the runs with {s}." for s in shadowed]
-            elif field_of(key) not in known:
+            elif not self._exists(key):
                 raise UserError(f"Unknown field '{key}'{where}. {self._hint(setting)}")
             elif key in IDLE or (layer and self._serves_others(layer, key)):
                 notes.append(f"{key}{where} has no effect with {why}.")
@@ -89,6 +95,11 @@ class Ledger:
                 tilde = "~" * isinstance(setting.value, Deletion)
                 raise UserError(f"{tilde}{key}{where} has no effect with {why}. Leave it out.")
         return notes
+
+    def _exists(self, key: str) -> bool:
+        if field_of(key) not in every_field():
+            self._catalogue.import_classes(key.partition(".")[0])
+        return field_of(key) in every_field()
 
     def _serves_others(self, layer: Layer, key: str) -> bool:
         """Whether the file may have been written for options that this command replaced."""

@@ -80,6 +80,8 @@ def nearest_field(key: str, valid: Iterable[str]) -> str:
     section = key.rpartition(".")[0]
     if inside := [endings[name] for name in names if name.startswith(f"{section}.")]:
         return f"{section} has {', '.join(inside)}."
+    if not any("." in name for name in names):  # a launcher's, say
+        return f"Choose from: {', '.join(names)}."
     return "`--cfg job` prints a run's fields, and `--options` the groups."
 
 

@@ -80,8 +80,9 @@ def test_every_experiment_plans_cleanly(experiment, runs):
 
 
 def test_every_env_has_settings_for_every_family():
-    envs = ",".join(set(Catalogue([]).options("env")) - {"atari", "gym"})
-    assert len(grid(f"env={envs} algo=c51,a2c").configs) == 26
+    envs = set(Catalogue().options("env")) - {"atari", "gym", "minatar"}
+    assert len(grid(f"env={','.join(envs)} algo=c51,a2c,pqn").configs) == 3 * len(envs)
+    assert len(grid("env=minatar env.game=breakout algo=c51,a2c").configs) == 2
 
 
 @pytest.mark.parametrize(

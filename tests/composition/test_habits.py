@@ -240,6 +240,12 @@ def test_python_runs_a_mapping_and_its_curves_have_their_settings(tmp_path):
     assert set(curves["algo.lr"]) == {0.25} and curves["env_steps"].is_monotonic_increasing
 
 
+def test_an_edit_between_two_launches_in_one_process_counts(tmp_path):
+    for buffer in ("per", "uniform"):
+        written(tmp_path, {"variant/v": f"{GLOBAL}defaults: [{{override /buffer: {buffer}}}]"})
+        assert config("variant=v hydra/launcher=basic", config_dir=tmp_path).buffer.name == buffer
+
+
 def test_another_hydra_app_is_left_as_it_was(tmp_path):
     written(tmp_path, {"config": "theirs: 1"})
     with hydra.initialize_config_dir(str(tmp_path), version_base="1.3"):

@@ -59,6 +59,9 @@ def test_a_recipe_may_hold_only_all_and_may_set_any_field(tmp_path):
         ("recipe/x", RECIPE + "all: {output_dir: there}", "", "Unknown field 'output_dir'"),
         ("recipe/x", RECIPE + "dqn: {steps: 5}\ndqn: {seed: 1}", "", "line 3 sets 'dqn' again"),
         ("buffer/x", "kind: uniform\nalpha: 0.5", "", "has no effect with buffer=x"),
+        ("recipe/x", RECIPE + "all: {algo: {kind: c51}}", "", "sections set fields"),
+        ("tune/x", "space: {all: {algo.lrr: 'choice(1,2)'}}", "", "Did you mean 'algo.lr'?"),
+        ("variant/x", GLOBAL + "defaults: [{override /network: null}]", "", "needs its network"),
         ("buffer/x", "capacity: 5", "", "needs a `kind`"),
         ("variant/x", GLOBAL + "buffer: {alpha: 0.5}", "", "no effect with buffer=uniform"),
         ("variant/x", GLOBAL + "buffer: per", "", "- override /buffer: per"),
@@ -96,6 +99,8 @@ def test_what_a_file_says_in_vain_is_refused(file, text, overrides, message, tmp
         ("wandb.project=a,b", "give the same run"),
         (f"{ECHO} env.kwargs.limit=None", "Write null"),
         (f"{ECHO} env.kwargs={{a:[1,None]}}", "Write null"),
+        ("wandb.entity=None", "Write null"),
+        ("hydra.launcher=slurm", "write hydra/launcher=slurm"),
         ("seed=1e18", "whole number"),
         ("sweep=${seed} seed=0,1", "differs among its runs"),
         ("output_dir=${oc.env:NOT_SET_ANYWHERE}", "NOT_SET_ANYWHERE"),
@@ -184,6 +189,15 @@ def test_text_that_looks_like_a_number_is_kept_as_typed():
     found = grid("sweep=2027_01 output_dir=1.10 hydra/launcher=slurm hydra.launcher.account=1e3")
     assert (found.launch.sweep, found.launch.output_dir) == ("2027_01", "1.10")
     assert found.launcher.account == "1e3"
+    assert config("wandb.tags=[a,1.10]").wandb.tags == ("a", "1.10")
+
+
+def test_a_recipe_may_serve_a_users_option_that_this_launch_leaves_out(tmp_path, monkeypatch):
+    module = "from rl_sweeps.config.buffers import UniformOption as U\nclass Rare(U):\n rarity: int"
+    files = {"rare_part.py": module, "buffer/rare": "kind: rare_part:Rare"}
+    written(tmp_path, files | {"recipe/r": RECIPE + "all: {buffer: {rarity: 3}}"})
+    monkeypatch.syspath_prepend(tmp_path)
+    assert config("recipe=r", config_dir=tmp_path).buffer.name == "uniform"
 
 
 def test_any_file_may_say_where_and_how_to_launch(tmp_path):

@@ -61,6 +61,13 @@ def test_the_standard_space_fits_each_family_and_spares_what_defines_a_method(tm
     assert slow.ranges == {"algo.lr": Range(low=0.1, high=0.2)}
 
 
+def test_an_experiment_may_tune(tmp_path):
+    axes = "hydra: {sweeper: {params: {buffer: 'uniform,per', algo.gamma: 'interval(0.9,1)'}}}"
+    written(tmp_path, {"experiment/e": f"{GLOBAL}defaults: [{{override /tune: standard}}]\n{axes}"})
+    found = searches("experiment=e", config_dir=tmp_path)
+    assert [{"algo.gamma", "algo.lr"} < each.ranges.keys() for each in found] == [True, True]
+
+
 def test_a_setting_that_refers_to_a_tuned_one_follows_it(monkeypatch):
     monkeypatch.setenv("END", "0.25")
     (search,) = searches(
