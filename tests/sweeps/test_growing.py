@@ -15,6 +15,7 @@ from rl_sweeps.sweeps.worker import train
 
 TABLE = "algo=q_learning episodes=300"
 STEADY = f"{TINY} algo.final_lr_fraction=1 exploration.decay_steps=100 eval.episodes=2"
+slow = pytest.mark.slow
 
 
 @pytest.fixture(autouse=True)
@@ -73,9 +74,9 @@ def test_a_renderer_that_fails_costs_only_the_video():
     [
         f"{STEADY} steps=243",
         f"{TINY} variant=combined buffer.beta_steps=300 buffer.capacity=50000 algo.final_lr_fraction=1",
-        f"{STEADY} variant=drdqn buffer.capacity=50000",
-        "algo=a2c steps=150 num_envs=4 algo.final_lr_fraction=1",
-        "algo=reinforce steps=150 num_envs=2 algo.final_lr_fraction=1",
+        pytest.param(f"{STEADY} variant=drdqn buffer.capacity=50000", marks=slow),
+        pytest.param("algo=a2c steps=150 num_envs=4 algo.final_lr_fraction=1", marks=slow),
+        pytest.param("algo=reinforce steps=150 num_envs=2 algo.final_lr_fraction=1", marks=slow),
     ],
 )
 def test_a_grown_run_equals_a_straight_one(words):

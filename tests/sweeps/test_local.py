@@ -117,6 +117,7 @@ def test_workers_save_when_their_launcher_is_killed(tmp_path):
         assert folder.result()["status"] == "interrupted" and folder.checkpoints()
 
 
+@slow
 def test_one_seed_does_not_fail_its_pack(tmp_path):
     words = "env=gym env.id=run_envs:Unlucky-v0 algo=sarsa episodes=5 eval.episodes=1"
     words += " env.max_episode_steps=300"
