@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import ROOT, TIMINGS, planned, rows, train_here
+from helpers import ROOT, TIMINGS, rows
 from safetensors.numpy import load_file, save_file
 
 import rl_sweeps
@@ -51,11 +51,16 @@ def test_a_scrambled_policy_would_be_noticed(case, sweep):
 
 @pytest.mark.parametrize("case", CASES)
 def test_a_relaunch_finds_its_folders_and_ends_as_the_release_did(case, sweep):
-    command, stopped = f"{CASES[case]['overrides']} allow_code_change=true", run_of(sweep, case, 1)
-    before = rows(stopped)
-    assert planned(f"{command} seed=0", sweep.parent, config_dir=CONF) == [run_of(sweep, case, 0)]
-    assert train_here(f"{command} seed=1", sweep.parent, config_dir=CONF) == [stopped]
-    assert stopped.is_finished(), stopped.result()["error"]
+    finished, stopped = run_of(sweep, case, 0), run_of(sweep, case, 1)
+    result, before = finished.result(), rows(stopped)
+    words = (
+        *CASES[case]["overrides"].split(),
+        "allow_code_change=true",
+        f"output_dir={sweep.parent}",
+    )
+    found = rl_sweeps.run(*words, "seed=0", config_dir=CONF)
+    assert (found.path, found.result) == (finished.path, result)
+    assert rl_sweeps.run(*words, "seed=1", config_dir=CONF).path == stopped.path
     # Format 1 kept none of an env's variables, so a user's env cannot be seen to be the same.
     is_users_env = ":" in stopped.settings()["env"].get("id", "")
     assert stopped.result()["resumed_exactly"] != is_users_env
