@@ -89,7 +89,8 @@ class SavedPolicy:
         space = self.codec.action.space
         if not is_batch:
             return actions[0]
-        return concatenate(space, actions, create_empty_array(space, len(actions)))
+        batch: Any = create_empty_array(space, len(actions))
+        return concatenate(space, actions, batch)
 
     def action_values(self, observation: Any, info: Any = None) -> np.ndarray:
         """A value or logit for each of `actions`, or -inf if it is masked. It remembers nothing."""
@@ -114,7 +115,7 @@ class SavedPolicy:
                 f"This policy remembers the episodes of {playing.pop()} envs, and was given "
                 f"{len(frames)} observations. Call reset() before changing the batch's size."
             )
-        arrays, legal = self.codec.arrays(frames), True
+        arrays, legal = self.codec.arrays(frames), np.array(True)
         if self.codec.masked:
             *arrays, legal = arrays
             if not has_masks and self.learned.usual_masks is not None:

@@ -5,7 +5,7 @@ from the player: a natural, 21 in two cards, looks like any other soft 21 and ma
 model therefore has a further state for a natural against each of the dealer's cards.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import cache
 from itertools import product
 from typing import Any
@@ -70,7 +70,7 @@ def _scores_behind(shown: int) -> np.ndarray:
 
 
 def _sticking(score: int, shown: int, env: Any) -> list[tuple]:
-    rewards: dict[float, float] = Counter()
+    rewards: dict[float, float] = defaultdict(float)
     for dealers, chance in enumerate(_scores_behind(shown)):
         reward = float(np.sign(min(score, 21) - min(dealers, 21)))
         if score == NATURAL and env.sab:

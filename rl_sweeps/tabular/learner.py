@@ -70,7 +70,7 @@ class TabularLearner(TableTrainer):
             for values, visits, totals, stream in rows
         ]
         # The runs' episodes end at different steps, so each has an env to itself.
-        env_seeds = [] if world.model else derive_seeds(seeds, "envs")
+        env_seeds = [] if world.model else list(derive_seeds(seeds, "envs"))
         self._envs = [world.build_envs(seed[None], packed=runs > 1) for seed in env_seeds]
         self._same_source = True
         if world.model and self.legal is not None:
@@ -110,11 +110,8 @@ class TabularLearner(TableTrainer):
         score = 0.0
         for length in range(1, self._limit + 1):
             step = env.step(actions)
-            reward, terminated, ended = (
-                step.rewards.item(),
-                step.terminated.item(),
-                step.ended.item(),
-            )
+            reward, ended = step.rewards.item(), step.ended.item()
+            terminated = step.terminated.item()
             score += reward
             state, legal = self._read(run, step.reached)
             outcome = state, reward, terminated, ended

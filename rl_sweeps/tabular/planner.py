@@ -21,7 +21,6 @@ class Planner(TableTrainer):
         solve: Callable[[Dynamics], Solution],
     ) -> None:
         super().__init__(world, seeds, budget=1)
-        world.check_model(model)
         self._dynamics = Dynamics(model, world.legal_in(model))
         self._gamma, self._solve = gamma, solve
         self.iterations = 0

@@ -35,7 +35,9 @@ class TableTrainer(Trainer):
 
     def _fill(self, arrays: dict[str, np.ndarray], **tables: np.ndarray) -> list[str]:
         """Copy the arrays of these names into every run's. Returns the names that did not fit."""
-        fitting = [name for name in tables if np.shape(arrays.get(name)) == tables[name].shape[1:]]
+        fitting = [
+            name for name in tables if np.shape(arrays.get(name, 0)) == tables[name].shape[1:]
+        ]
         for name in fitting:
             tables[name][:] = np.nan_to_num(arrays[name], neginf=0)  # a plan's illegal actions
         return [name for name in tables if name not in fitting]

@@ -1,4 +1,4 @@
-"""Where a table's episodes come from. Kernels check no index, so every state is checked here."""
+"""Where a table's episodes come from: an env, or a model that is known to be the same."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,25 +10,12 @@ from rl_sweeps.envs.finite import Model
 from rl_sweeps.errors import UserError
 
 
-def _checked(state: int, states: int) -> int:
-    if not 0 <= state < states:
-        raise UserError(
-            f"The env reached state {state}, but it declares {states} states, counted from 0. "
-            "Correct its observations or its observation space."
-        )
-    return state
-
-
 @dataclass(frozen=True)
 class World:
     spec: EnvSpec
     build_envs: Callable[..., VectorEnv]
-    model: Model | None = None  # sampled in place of the envs, where it is sure to be the same
+    model: Model | None = None  # sampled in place of the envs
     shows: np.ndarray | None = None  # each model state's row of the table, if some look alike
-
-    def __post_init__(self) -> None:
-        if self.model:
-            self.check_model(self.model)
 
     @property
     def table_shape(self) -> tuple[int, int]:
@@ -43,25 +30,14 @@ class World:
         """Bools [state, action], or None if the env masks nothing."""
         return model.legal if self.spec.masked else None
 
-    def check_model(self, model: Model) -> None:
-        states, actions = (
-            self.table_shape if self.shows is None else (len(self.shows), self.spec.actions)
-        )
-        outcomes = np.diff(model.offsets)
-        if len(model.start) != states or len(outcomes) != states * actions or not outcomes.all():
-            raise UserError(
-                f"The env's model must have a start probability for each of its {states} states, "
-                f"and an outcome for each of the {actions} actions in each."
-            )
-        for extreme in (model.successors.min(), model.successors.max()):
-            _checked(extreme, states)
-
     def read(self, frame: np.ndarray) -> tuple[int, np.ndarray | None]:
         """The state in one frame, and which actions are legal if the env masks any."""
-        if not self.spec.masked:
-            return _checked(frame.item(), self.table_shape[0]), None
-        state, legal = (field.of(frame) for field in self.spec.frame.fields)
-        return _checked(state.item(), self.table_shape[0]), legal
+        legal = None
+        if self.spec.masked:
+            frame, legal = (field.of(frame) for field in self.spec.frame.fields)
+        if not 0 <= (state := frame.item()) < self.table_shape[0]:  # Kernels check no index.
+            raise UserError(f"The env reached state {state}, but it declares {self.spec.states}.")
+        return state, legal
 
     def refuse_endless(self, cut: bool) -> None:
         """A limit that nobody chose must not shape training, nor be waited for every episode."""

@@ -48,7 +48,7 @@ class Doors(gymnasium.Env):
 
     def _open(self, doors):
         self.mask = np.isin(range(4), doors)
-        return {"action_mask": self.mask}
+        return {"action_mask": self.mask, "is_success": not doors}
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)

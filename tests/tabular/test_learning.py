@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -109,11 +107,6 @@ def test_a_state_outside_the_table_never_reaches_a_kernel(state):
     world = trainer("algo=q_learning")._world
     with pytest.raises(UserError, match=f"reached state {state}, but it declares 16"):
         world.read(np.int64(state))
-    successors = np.append(world.model.successors[1:], state)
-    with pytest.raises(UserError, match=f"reached state {state}"):
-        replace(world, model=world.model._replace(successors=successors))
-    with pytest.raises(UserError, match="for each of its 16 states"):
-        replace(world, model=world.model._replace(start=np.ones(17) / 17))
 
 
 @pytest.mark.parametrize("algo", ["q_learning", "value_iteration"])

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
-from helpers import trained, trainer
+from helpers import outcome, planned, rows, train_here, trained, trainer
 
+from rl_sweeps.sweeps.worker import train
 from rl_sweeps.tabular import rules
 
 DOORS = "env=gym env.id=table_envs:Doors-v0 episodes=60"
@@ -25,6 +26,17 @@ def test_a_masked_action_is_never_taken_and_its_value_enters_no_target(learner):
 
     tempted.values[:] = [0, 1, 2, 1e9]
     assert tempted.evaluate(2, "x", lambda: None).returns.tolist() == [[2 + 1 + 1] * 2]
+
+
+def test_a_masked_pack_resumes_exactly(tmp_path):
+    overrides = f"algo=q_learning buffer=per {DOORS} seed=0,1 log.rows=6 eval.episodes=2"
+    folders = planned(overrides, tmp_path / "stopped")
+    train(folders, 1, lambda: len(rows(folders[0])) >= 3)
+    assert folders[1].result()["status"] == "interrupted"
+    train(folders, 1, lambda: False)
+    assert [*map(outcome, folders)] == [*map(outcome, train_here(overrides, tmp_path / "straight"))]
+    assert folders[1].result()["resumed_exactly"]
+    assert folders[1].result()["success_rate"] == rows(folders[1])[-1]["success_rate"] == 1
 
 
 def test_a_replayed_step_keeps_the_mask_that_it_saw():
