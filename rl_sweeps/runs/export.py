@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rl_sweeps.compute.layers import plain_torch
 from rl_sweeps.envs.codec import MASK
 from rl_sweeps.envs.spaces import ARRAYS, Leaf, Part, choices
 from rl_sweeps.errors import UserError
@@ -69,8 +70,8 @@ class Table(nn.Module):
         super().__init__()
         self.table = nn.Buffer(torch.tensor(values))
 
-    def forward(self, arrays: list[Tensor], memory: Any) -> tuple[Tensor, Any]:
-        return self.table[arrays[0]], memory
+    def forward(self, states: Tensor) -> list[Tensor]:
+        return [self.table[states]]
 
 
 class Standalone(nn.Module):
@@ -87,17 +88,17 @@ class Standalone(nn.Module):
         examples = {f"observation.{leaf.name}".rstrip("."): _example(leaf) for leaf in leaves}
         if codec.masked:
             examples[MASK] = np.ones((EXAMPLE_ENVS, codec.action.count), bool)
-        self.examples, self._remembered = examples | memory, list(memory)
+        self.examples = examples | memory
         self.output_names = ["action", "values", *(f"next_{name}" for name in memory)]
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         given = iter(inputs)
         arrays = [_encode(part, [next(given) for _ in part.leaves]) for part in self._parts]
         legal = next(given) if self._masked else None
-        values, memory = self.learned(arrays, dict(zip(self._remembered, given, strict=True)))
+        values, *memory = self.learned(*arrays, *given)
         if legal is not None:
             values = values.masked_fill(~legal, -torch.inf)
-        return self.actions[values.argmax(-1)], values, *map(memory.get, self._remembered)
+        return self.actions[values.argmax(-1)], values, *memory
 
 
 def _serialised(model: Standalone, suffix: str) -> bytes:
@@ -124,7 +125,7 @@ def export(folder: RunFolder, path: Path) -> str:
     for parameter in model.parameters():  # They are views of one flat tensor.
         parameter.data = parameter.data.clone()
     try:
-        with warnings.catch_warnings(action="ignore"):  # They concern torch's own internals.
+        with plain_torch(), warnings.catch_warnings(action="ignore"):  # about torch's internals
             contents = _serialised(model, suffix)
     except Exception as error:
         cause = f"{type(error).__name__}: {str(error).strip().splitlines()[0]}"
