@@ -135,7 +135,9 @@ class _Expansion:
         overrides = list(with_targets_read(given))
         if request.repeat:
             path = request.repeat / CONFIG if request.repeat.is_dir() else request.repeat
-            return Draft.repeating(escaped(read_settings(path)), overrides)
+            stored = escaped(read_settings(path))
+            # On seeds of the user's choosing, a trial's settings make an ordinary run.
+            return Draft.repeating(stored | ({"stage": "final"} if self.seeds else {}), overrides)
         composed = self._composed(cell)
         self._check(composed)
         draft = Draft.of(composed, overrides)

@@ -1,7 +1,7 @@
 """Tune each method on seeds of its own, round by round, and then run the winners."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +19,7 @@ from rl_sweeps.sweeps import trials as ranking
 from rl_sweeps.sweeps.claim import sole_launcher
 from rl_sweeps.sweeps.display import console
 from rl_sweeps.sweeps.launch import launch
-from rl_sweeps.sweeps.plan import Plan, make_plan
+from rl_sweeps.sweeps.plan import Plan, Run, make_plan
 from rl_sweeps.sweeps.status import Status
 from rl_sweeps.sweeps.tuning_record import Record, frozen_tuning
 
@@ -27,7 +27,7 @@ from rl_sweeps.sweeps.tuning_record import Record, frozen_tuning
 Launched = tuple[Plan, list[Status] | None]
 FINAL_SCORES = ("exact_return", "eval_return", "train_return")
 # Any other end, such as a kill, says nothing about a trial's settings, and the run is repeated.
-SETTLED = {"finished", "diverged", "error"}
+VERDICTS = {"finished", "diverged", "error"}
 
 
 def tune(grid: Grid, command: str) -> Launched:
@@ -90,7 +90,8 @@ class _Tuner:
     def _round(self, end: int, title: str) -> Launched | None:
         """Bring every search up to so many trials. Returns the launch, if that did not finish."""
         waiting = []
-        for search, trials in self.record.tuned():
+        for key, search in self.record.tuned.items():
+            trials = self.record.trials[key]
             if len(trials) < end:
                 trials += ranking.propose(
                     search.ranges, trials, end - len(trials), self.settings.minimize
@@ -105,27 +106,37 @@ class _Tuner:
         folders: dict[str, list[RunFolder]] = {identity: [] for identity in grid.configs}
         if grid.configs:
             plan = self.plan_of(grid)
-            outcomes = launch(plan, self.command)
-            if outcomes is None:
-                console.print(
-                    f"When its jobs have ended, go on with `rl-sweeps resume {plan.path}`."
-                )
-            causes = set(map(_cause, outcomes or []))
-            # When every run of the first round raises, the fault lies elsewhere than in the ranges.
-            is_broken = causes == {"error"} and end == ranking.round_ends(self.settings)[0]
-            if outcomes is None or causes - SETTLED or is_broken:
-                return plan, outcomes
+            if unfinished := self._launch(
+                plan, is_first=end == ranking.round_ends(self.settings)[0]
+            ):
+                return unfinished
             identity_of = {id(config): identity for identity, config in grid.configs.items()}
             for run in plan.runs:
                 folders[identity_of[id(run.config)]].append(run.folder)
-        self._score(
-            [
-                (trial, [folders.get(i, []) for i in ids])
-                for (_, trial), ids in zip(waiting, identities, strict=True)
-            ]
-        )
+        envs = ([folders.get(identity, []) for identity in each] for each in identities)
+        self._score(zip((trial for _, trial in waiting), envs, strict=True))
         self.record.save()
         return None
+
+    def _launch(self, plan: Plan, *, is_first: bool) -> Launched | None:
+        """Train the runs that have no verdict yet. Returns the launch, if some still have none."""
+
+        def undecided() -> list[Run]:
+            ends = [_end_of(run.folder) for run in plan.runs]
+            # When every run of the first round raises, the fault lies elsewhere than in the ranges.
+            verdicts = set() if is_first and set(ends) == {"error"} else VERDICTS
+            return [run for run, end in zip(plan.runs, ends, strict=True) if end not in verdicts]
+
+        if not (left := undecided()):
+            return None
+        again = {run.folder for run in left}
+        rest = replace(
+            plan, runs=[r for r in plan.runs if r.folder in again or r.folder.is_finished()]
+        )
+        outcomes = launch(rest, self.command)
+        if outcomes is None:
+            console.print("When these jobs have ended, run this command again to go on.")
+        return (rest, outcomes) if outcomes is None or undecided() else None
 
     def _add(self, grid: Grid, search: Search, trial: ranking.Trial) -> list[str]:
         """Values that are in range one by one may not work together, which makes a bad trial."""
@@ -138,7 +149,7 @@ class _Tuner:
             return [""] * len(search.targets)
         return [grid.add(config, self.seeds) for config in configs]
 
-    def _score(self, ran: list[tuple[ranking.Trial, list[list[RunFolder]]]]) -> None:
+    def _score(self, ran: Iterable[tuple[ranking.Trial, list[list[RunFolder]]]]) -> None:
         """Each trial comes with its seeds' folders on each of its envs."""
         from rl_sweeps.report.load import is_number, read_run
         from rl_sweeps.report.scores import score
@@ -168,5 +179,6 @@ class _Tuner:
             )
 
 
-def _cause(status: Status) -> str | None:
-    return (status.folder.result() or {}).get("cause") if status.state == "failed" else status.state
+def _end_of(folder: RunFolder) -> str | None:
+    result = folder.result() or {}
+    return result.get("cause" if result.get("status") == "failed" else "status")

@@ -1,7 +1,6 @@
 """What a sweep keeps of its tuning: the frozen searches, the trials, and the winners' recipe."""
 
 import shlex
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +48,7 @@ class Record:
 
     def __init__(self, path: Path, tuning: Tuning) -> None:
         self.path, self.tuning = path, tuning
+        self.tuned = {key: search for key, search in tuning.searches.items() if search.ranges}
         stored = read_json(path / TUNING) or {"searches": []}
         if stored.get("format_version", 1) > FORMAT_VERSION:
             raise UserError(f"{path / TUNING} comes from a newer rl_sweeps: upgrade to read it.")
@@ -73,10 +73,6 @@ class Record:
             key in now and now[key].ranges == search.ranges
             for key, search in earlier.searches.items()
         )
-
-    def tuned(self) -> Iterator[tuple[Search, list[Trial]]]:
-        searches = self.tuning.searches.items()
-        return ((search, self.trials[key]) for key, search in searches if search.ranges)
 
     def _winner(self, trials: list[Trial]) -> int | None:
         done = sum("scores" in trial for trial in trials) == self.tuning.settings.trials
@@ -107,9 +103,7 @@ class Record:
         header = settings.model_dump(exclude={"space"}) | {
             "seeds": list(TUNING_SEEDS[: settings.seeds])
         }
-        searches = [
-            self._entry(key) for key, search in self.tuning.searches.items() if search.ranges
-        ]
+        searches = list(map(self._entry, self.tuned))
         write_json(
             self.path / TUNING, {"format_version": FORMAT_VERSION, **header, "searches": searches}
         )
@@ -142,9 +136,7 @@ class Record:
     def conclude(self) -> None:
         """Show the winners and write their recipe."""
         rows, edges = [], []
-        for entry in (
-            self._entry(key) for key, search in self.tuning.searches.items() if search.ranges
-        ):
+        for entry in map(self._entry, self.tuned):
             method, envs, trials = entry["method"], ", ".join(entry["envs"]), entry["trials"]
             if entry["winner"] is None:
                 cause = next((t["error"] for t in trials if t.get("error")), "None has a score.")

@@ -8,7 +8,7 @@ import signal
 import sys
 
 import pytest
-from helpers import TINY, cli, grid, outcome, rows_written, start, wait_for
+from helpers import TINY, cli, config, grid, outcome, rows_written, start, wait_for
 from own_configs import ECHO, Echo, written
 from slurm_cluster import jobs_of, logged_in, running_cluster, slurm, wait_until_idle
 
@@ -85,6 +85,7 @@ def test_each_method_has_the_same_trials_and_its_winner_runs_on_fresh_seeds(rl, 
         best = max(scores, key=lambda lr: sum(scores[lr]))
         chosen = [each for each in finals(sweep) if each.stem == search["stems"][0]]
         assert [each.config().algo.lr for each in chosen] == [best, best]
+    assert config("seed=5", repeat=trials[0].path).stage == "final"
     rl.trained.clear()
     rl(f"run {TABLES}")
     assert not rl.trained
@@ -96,6 +97,7 @@ def test_the_winners_recipe_gives_the_final_runs_again(rl, tmp_path):
     launched = []
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tuning, "launch", lambda plan, _: launched.append(plan) or [])
+        patch.setattr(tuning, "_end_of", lambda _: "finished")
         draws = random.Random(0)
         patch.setattr(
             tuning._Tuner,
@@ -109,7 +111,7 @@ def test_the_winners_recipe_gives_the_final_runs_again(rl, tmp_path):
         )
     again = grid(f"{methods} recipe=tuned", config_dir=tmp_path / "outputs/s")
     assert again.configs.keys() == launched[-1].grid.configs.keys() and len(again.configs) == 12
-    assert len({config.algo.lr for config in again.configs.values()}) > 1
+    assert len({each.algo.lr for each in again.configs.values()}) > 1
 
 
 def test_a_diverged_trial_is_bad_and_a_killed_one_is_run_again(rl, tmp_path):
@@ -128,7 +130,9 @@ def test_a_diverged_trial_is_bad_and_a_killed_one_is_run_again(rl, tmp_path):
     rl.after = kill_one
     rl(words, 1)
     assert not finals(tmp_path / "outputs/s")
+    rl.trained.clear()
     rl(words)
+    assert [run.config.stage for run in rl.trained] == ["tuning", "final"]
     (search,) = record(tmp_path / "outputs/s")["searches"]
     by_rate = sorted(search["trials"], key=lambda trial: trial["values"]["algo.lr"])
     assert [trial["failed"] for trial in by_rate[:2]] == [0, 0] and by_rate[-1]["failed"] == 1
