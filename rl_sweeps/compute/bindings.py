@@ -76,7 +76,7 @@ def _in_numpy(name: str, args: Any, kwargs: dict[str, Any], outputs: list[Any]) 
 
 def _in_torch(op: Any, args: Any, kwargs: dict[str, Any]) -> Procedure:
     name = op.overloadpacket.__name__
-    if name in SAME_IN_PYTHON:
+    if name in SAME_IN_PYTHON and (name, len(args)) != ("sum", 1):  # That takes no `out`.
         return partial(getattr(Tensor if name.endswith("_") else torch, name), *args, **kwargs)
     return partial(op._op, *args, **kwargs)
 
