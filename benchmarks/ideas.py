@@ -10,6 +10,10 @@ TEN_SEEDS = f"{CARTPOLE} seed=range({5 * CORES})"
 ATARI = f"env=space_invaders {GREEDY} {dqn(16, 32, 4, 2432)}"
 
 
+def as_qr_dqn(overrides, quantiles):
+    return overrides.replace("algo.loss=huber", f"algo=qr_dqn algo.quantiles={quantiles}")
+
+
 def own_parts():
     """The peer is built-in DQN."""
     ours("steps=2000 eval.episodes=0")
@@ -33,13 +37,15 @@ def methods():
         steps = 30_000 if quantiles < 100 else 3000
         yield side_by_side(
             f"CartPole QR-DQN, {quantiles} quantiles, 1 seed",
-            f"{CARTPOLE.replace('algo.loss=huber', '')} algo=qr_dqn algo.quantiles={quantiles} steps={steps}",
-            lambda n=quantiles, steps=steps: peer("sb3_qr_dqn", quantiles=n, **same | {"steps": steps // 6}),
+            f"{as_qr_dqn(CARTPOLE, quantiles)} steps={steps}",
+            lambda n=quantiles, steps=steps: peer(
+                "sb3_qr_dqn", quantiles=n, **same | {"steps": steps // 6}
+            ),
         )
     same = {"game": "SpaceInvaders", "envs": 16, "batch": 32, "period": 4, "steps": 480}
     yield side_by_side(
         "Space Invaders QR-DQN, 200 quantiles, batch 32 every 4 steps",
-        f"{ATARI.replace('algo.loss=huber', '')} algo=qr_dqn algo.quantiles=200",
+        as_qr_dqn(ATARI, 200),
         at_its_best("sb3_qr_dqn", quantiles=200, **same),
     )
     yield side_by_side("Space Invaders PQN, 32 envs", *pqn(32, rollouts=3, threads=CORES))

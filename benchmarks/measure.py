@@ -1,15 +1,15 @@
 """Time whole commands, as a user would type them."""
 
 import atexit
-import os
 import json
+import os
 import shutil
-from functools import cache
 import subprocess
 import sys
 import tempfile
 import time
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from rl_sweeps.report.load import load_runs
@@ -71,7 +71,8 @@ def ours(overrides, source=ROOT):
     """The rate is summed over the runs, which the caller makes sure all train at once."""
     with tempfile.TemporaryDirectory() as folder:
         timing = timed(
-            [*COMMAND, "run", "-m", "report=false", f"output_dir={folder}", *overrides.split()], source
+            [*COMMAND, "run", "-m", "report=false", f"output_dir={folder}", *overrides.split()],
+            source,
         )
         timing.rate = sum(steady_rate(run.curves) for run in load_runs([Path(folder)])[0])
     return timing

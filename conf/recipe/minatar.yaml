@@ -39,3 +39,32 @@ policy_gradient:
 reinforce:
   algo:
     episodes_per_update: 4
+
+# Their losses are far larger than DQN's, so they take Adam, as in Obando-Ceron and Castro (2021).
+qr_dqn:
+  algo:
+    optimizer: adam
+    lr: 5.0e-4
+    optimizer_eps: 3.125e-4
+    quantiles: 16
+iqn:
+  algo:
+    optimizer: adam
+    lr: 5.0e-4
+    optimizer_eps: 3.125e-4
+    quantiles: 8
+
+# As in Gallici et al. (2025), but with Adam.
+parallel_q:
+  steps: 10_000_000
+  num_envs: 128
+  algo:
+    lr: 5.0e-4
+    final_lr_fraction: 0.0
+    max_grad_norm: 10
+    rollout_steps: 32
+    minibatches: 32
+    epochs: 2
+    q_lambda: 0.65
+  exploration:
+    decay_fraction: 0.1

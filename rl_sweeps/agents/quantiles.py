@@ -2,17 +2,22 @@
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from rl_sweeps.agents.q_losses import QLoss
 
 
 def quantile_huber(quantiles: Tensor, fractions: Tensor, targets: Tensor, kappa: float) -> Tensor:
-    """sum_i mean_j |tau_i - 1[u_ij < 0]| * Huber(u_ij), where u_ij = targets_j - quantiles_i."""
-    predicted, aimed_at = torch.broadcast_tensors(quantiles[..., :, None], targets[..., None, :])
-    weights = torch.where(aimed_at < predicted, 1 - fractions[..., None], fractions[..., None])
-    penalties = functional.huber_loss(predicted, aimed_at, reduction="none", delta=kappa)
-    return (weights * penalties).sum(-1).sum(-1) / targets.shape[-1]
+    """sum_i mean_j |tau_i - 1[u_ij < 0]| * Huber(u_ij), where u_ij = targets_j - quantiles_i.
+
+    The slopes are worked out here, since autograd would pass over all the pairs twice as often.
+    """
+    errors = targets[..., None, :] - quantiles.detach()[..., None]
+    clipped = errors.clamp(-kappa, kappa)
+    # Huber(u) is c * (u - c / 2) for the clipped c, and its weighted slope is half of these.
+    slopes = torch.addcmul(clipped, clipped.abs(), 2 * fractions[..., None] - 1)
+    losses = errors.sub_(clipped, alpha=0.5).mul_(slopes).sum(-1)
+    losses = losses - slopes.sum(-1) * (quantiles - quantiles.detach())
+    return losses.sum(-1) / (2 * targets.shape[-1])
 
 
 class QuantileLoss(QLoss):

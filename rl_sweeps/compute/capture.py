@@ -28,6 +28,7 @@ COMPARISONS = {"cpu": 1, "cuda": 3}
 # A GPU does not sum in a fixed order, so a replay may miss by this share of what the call changed.
 GPU_TOLERANCE = 0.05
 SMALL_BYTES = 2**16  # BatchNorm writes its running means without declaring it.
+CONSTANTS = {"arange", "linspace", "ones", "ones_like", "full", "full_like", "scalar_tensor"}
 _IDLE_STREAMS: defaultdict[torch.device, list[Any]] = defaultdict(list)
 
 
@@ -51,7 +52,7 @@ class Captured:
 
     @property
     def is_replayed(self) -> bool:
-        return self._next == self._backend.replay
+        return self._next in (self._backend.replay, _nothing)
 
     def _refuse(self, reason: str) -> None:
         self.refusal, self._next, self._guards, self._watch = reason, self._function, None, None
@@ -97,7 +98,7 @@ class Captured:
             self._restore(eager)
             self._refuse(problem)
         elif not self._comparisons:
-            self._next = self._backend.replay
+            self._next = self._backend.replay if self._recorder.operations else _nothing
 
     def _state(self) -> list[Tensor]:
         tensors = [tensor.clone() for tensor in self._recorder.state.values()]
@@ -121,12 +122,16 @@ class Captured:
         return bool(((eager == replayed) | (eager.isnan() & replayed.isnan())).all())
 
 
+def _nothing() -> None:
+    """In place of a function that turned out to do nothing."""
+
+
 class KernelList:
     def warm_up(self, function: Procedure) -> None:
         function()
 
     def record(self, function: Procedure, recorder: "_Recorder", generators: list[Any]) -> None:
-        self._kernels = recorder.kernels
+        self._kernels = recorder.needed_kernels()
 
     def replay(self) -> None:
         with torch._C._AutoDispatchBelowADInplaceOrView(), np.errstate(all="ignore"):
@@ -197,6 +202,7 @@ class _Recorder(TorchDispatchMode):
         self.kernels: list[Procedure] = []
         self.state: dict[int, Tensor] = {}
         self.operations = 0
+        self._constants: dict[int, Procedure] = {}  # the kernel that fills each, by its address
         self.problem: str | None = None
 
     @classmethod
@@ -236,7 +242,26 @@ class _Recorder(TorchDispatchMode):
             aliases = tree_map_only(Tensor, Tensor.detach, (args, kwargs, tree_leaves(result)))
             if (kernel := bind(op, *aliases)) is not None:
                 self.kernels.append(kernel)
+                self._note_constants(op, kernel, known, outputs, written)
         return None
+
+    def _note_constants(
+        self, op: Any, kernel: Procedure, read: set[int], outputs: list[Tensor], written: list[Any]
+    ) -> None:
+        """What follows from no changing input is worked out once, unless it is written to."""
+        name = op.overloadpacket.__name__
+        for each in written:
+            if isinstance(each, Tensor):
+                self._constants.pop(each.untyped_storage().data_ptr(), None)
+        is_pure = not (written or torch.Tag.nondeterministic_seeded in op.tags)
+        if len(outputs) == 1 and (
+            name in CONSTANTS or (is_pure and read and read <= self._constants.keys())
+        ):
+            self._constants[outputs[0].untyped_storage().data_ptr()] = kernel
+
+    def needed_kernels(self) -> list[Procedure]:
+        constant = {id(kernel) for kernel in self._constants.values()}
+        return [kernel for kernel in self.kernels if id(kernel) not in constant]
 
 
 def _needs_values(op: Any, operands: list[Tensor]) -> bool:

@@ -10,11 +10,11 @@ import random
 import sys
 import zlib
 from collections import deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cached_property
 from itertools import chain
-from operator import call, is_
+from operator import getitem, is_
 from types import CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
@@ -134,47 +134,54 @@ class Watch:
         return {each.frame.f_code for each in self.calls}
 
 
+class _Slot(NamedTuple):
+    label: str
+    holder: Any
+    name: str
+
+
 class Guards:
     """The state that the watched calls can read, as it stands now.
 
-    With `earlier`, only what that watch reached too: the rest is made anew by each call.
+    With `earlier`, only what that watch reached too: the rest is made anew by each call. They are
+    checked before every replay, so this package's own code and layers are left out.
     """
 
     def __init__(self, watch: Watch, earlier: "Guards | None" = None) -> None:
         self._reached: dict[int, Any] = {}  # It keeps them alive, so that no id is used again.
         self._lasting = earlier._reached if earlier else None
-        self._slots: dict[tuple[int, str], tuple[str, Callable[[], Any]]] = {}
+        self._slots: dict[tuple[int, str], _Slot] = {}
         self._containers: dict[int, tuple[str, Collection[Any]]] = {}
         self._opaque: dict[int, tuple[str, Any, Any]] = {}
+        self._absent: dict[int, tuple[str, dict[str, Any], set[str]]] = {}
         for each in watch.calls:
             names, seen, module = names_in(each.frame.f_code), set[int](), each.frame.f_globals
-            self._look_in(module, module.get("__name__", ""), names, seen)
+            self._look_in(module, module, module.get("__name__", ""), names, seen)
             for function in each.functions():
                 self._guard_closure(function)
             for name, value in each.arguments.items():
                 if name.isidentifier():  # A comprehension is handed its iterator as `.0`.
                     self._visit(value, name, names, seen)
         self._lasting = None
-        self._getters = [getter for _, getter in self._slots.values()]
+        self._holders = [slot.holder for slot in self._slots.values()]
+        self._names = [slot.name for slot in self._slots.values()]
         self._views = [view for _, view in self._containers.values()]
-        self._values, self._sizes = self._read(), list(map(len, self._views))
+        self._sized = [*self._views, *(holder for _, holder, _ in self._absent.values())]
+        self._values, self._sizes = self._read(), list(map(len, self._sized))
 
-    def _lasts(self, holder: Any) -> bool:
-        if self._lasting is not None and id(holder) not in self._lasting:
+    def _lasts(self, owner: Any) -> bool:
+        if self._lasting is not None and id(owner) not in self._lasting:
             return False
-        self._reached[id(holder)] = holder
+        self._reached[id(owner)] = owner
         return True
 
     def _look_in(
-        self, holder: Any, label: str, names: set[str], seen: set[int], owner: Any = None
+        self, owner: Any, holder: Any, label: str, names: set[str], seen: set[int]
     ) -> None:
-        owner = holder if owner is None else owner  # A class's `vars` is a new object each time.
         for name in names & holder.keys():
-            value = holder[name]
-            is_code = isinstance(value, FunctionType | ModuleType | type | property)
-            if not is_code and self._lasts(owner):
-                self._slots[id(owner), name] = f"{label}.{name}", partial(holder.get, name)
-            self._visit(value, f"{label}.{name}", names, seen)
+            if not _is_fixed(owner, name, holder[name]) and self._lasts(owner):
+                self._slots[id(owner), name] = _Slot(f"{label}.{name}", holder, name)
+            self._visit(holder[name], f"{label}.{name}", names, seen)
 
     def _visit(self, value: Any, label: str, names: set[str], seen: set[int]) -> None:
         if isinstance(value, (*PLAIN, Tensor)) or id(value) in seen:
@@ -187,46 +194,90 @@ class Guards:
             for item in items:
                 self._visit(item, label, names, seen)
         elif _is_opaque(value):
-            if self._lasts(value):
-                self._opaque[id(value)] = label, value, contents(value)
+            if (now := contents(value)) != id(value) and self._lasts(value):
+                self._opaque[id(value)] = label, value, now
         elif isinstance(value, type | ModuleType):
             for owner in getattr(value, "__mro__", [value]):
-                if not is_library(owner.__module__ if isinstance(owner, type) else owner.__name__):
-                    self._look_in(vars(owner), owner.__name__, names, seen, owner)
+                if not is_library(_module_of(owner)):
+                    self._look_in(owner, vars(owner), owner.__name__, names, seen)
         elif isinstance(value, MethodType) or not hasattr(value, "__dict__"):
             self._visit(getattr(value, "__self__", None), label, names, seen)
         else:
-            holders = [vars(value)]
-            if isinstance(value, nn.Module):
-                holders += [value._parameters, value._buffers, value._modules]
-            for holder in holders:
-                self._look_in(holder, type(value).__name__, names, seen)
-            self._visit(type(value), label, names, seen)
+            self._visit_object(value, names, seen)
+
+    def _visit_object(self, value: Any, names: set[str], seen: set[int]) -> None:
+        label, holders = type(value).__name__, [vars(value)]
+        if isinstance(value, nn.Module):
+            holders += [value._parameters, value._buffers, value._modules]
+        for holder in holders:
+            self._look_in(value, holder, label, names, seen)
+        if self._lasts(value):  # An attribute may yet appear, in place of a default.
+            absent = self._absent.setdefault(id(value), (label, vars(value), set()))[2]
+            absent |= names - vars(value).keys()
+        self._visit(type(value), label, names, seen)
 
     def _guard_closure(self, function: FunctionType) -> None:
-        for name, cell in zip(
-            function.__code__.co_freevars, function.__closure__ or (), strict=True
-        ):
+        cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+        for name, cell in cells:
             if name != "__class__" and self._lasts(cell):
-                self._slots[id(cell), name] = name, partial(getattr, cell, "cell_contents", None)
+                self._slots[id(cell), name] = _Slot(name, _Cell(cell), name)
 
     def _read(self) -> list[Any]:
-        return [*map(call, self._getters), *chain.from_iterable(self._views)]
+        return [*map(getitem, self._holders, self._names), *chain.from_iterable(self._views)]
 
     def changed(self) -> str | None:
         """The name of something that is no longer as it was."""
         for label, value, before in self._opaque.values():
             if contents(value) != before:
                 return label
-        values = self._read()
-        if len(values) == len(self._values) and all(map(is_, values, self._values)):
+        try:
+            values = self._read()
+        except KeyError as deleted:
+            return str(deleted)
+        if list(map(len, self._sized)) != self._sizes:
+            return self._resized()
+        if all(map(is_, values, self._values)):
             return None
-        labels = [label for label, _ in self._slots.values()]
-        for (label, view), size in zip(self._containers.values(), self._sizes, strict=True):
-            if len(view) != size:
-                return label
-            labels += [label] * size
+        labels = [slot.label for slot in self._slots.values()]
+        labels += [label for label, view in self._containers.values() for _ in view]
         for label, now, before in zip(labels, values, self._values, strict=True):
             if now is not before and not (isinstance(now, PLAIN) and repr(now) == repr(before)):
                 return label
         return None
+
+    def _resized(self) -> str | None:
+        for (label, view), size in zip(self._containers.values(), self._sizes, strict=False):
+            if len(view) != size:
+                return label
+        for label, holder, absent in self._absent.values():
+            if appeared := absent & holder.keys():
+                return f"{label}.{appeared.pop()}"
+        self._sizes = list(map(len, self._sized))
+        return self.changed()
+
+
+class _Cell:
+    """A closure's variable, read like an entry of a dict."""
+
+    def __init__(self, cell: Any) -> None:
+        self._cell = cell
+
+    def __getitem__(self, _: str) -> Any:
+        with suppress(ValueError):  # It is empty.
+            return self._cell.cell_contents
+
+
+def _module_of(owner: Any) -> str:
+    if isinstance(owner, dict | ModuleType):
+        return (owner if isinstance(owner, dict) else vars(owner)).get("__name__", "")
+    return (owner if isinstance(owner, type) else type(owner)).__module__
+
+
+def _is_fixed(owner: Any, name: str, value: Any) -> bool:
+    if not _module_of(owner).startswith(("rl_sweeps.", "namedtuple_")):
+        return False
+    if isinstance(owner, dict | ModuleType | type):
+        return callable(value) or isinstance(value, ModuleType | property | cached_property)
+    if isinstance(owner, nn.Module):
+        return isinstance(value, nn.Parameter | nn.Module)
+    return getattr(getattr(owner, "__dataclass_params__", None), "frozen", False)

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from rl_sweeps.config.algo import AlgoOption as AlgoOption
 from rl_sweeps.config.buffers import ReplayOption
 from rl_sweeps.config.neural import ValueOption
 from rl_sweeps.config.resources import check_replay

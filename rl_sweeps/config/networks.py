@@ -44,8 +44,8 @@ class FeedForwardOption(NetworkOption):
     """Divide each entry of a vector by its own. null brings the env's usual values to [-1, 1]."""
     conv_init: Literal["fan_in", "contrast"] = "fan_in"
     """How convolutions start: as in torch, or ignoring flat colour and amplifying edges."""
-    torso: Literal["auto", "impala", "minatar"] = "auto"
-    """The convolutions for images. `auto` is Nature's, or two small ones below 36 pixels a side."""
+    torso: Literal["auto", "nature", "impala", "minatar"] = "auto"
+    """The convolutions for images. `auto` is `minatar` up to 16 cells a side, and then `nature`."""
     impala_width: int = Field(default=1, ge=1, le=16)
     """Multiplies the Impala torso's 16, 32 and 32 channels."""
     layer_norm: bool = False
@@ -175,9 +175,9 @@ class RecurrentOption(FeedForwardOption):
 
 
 def as_in_format_1(settings: dict[str, Any]) -> dict[str, Any]:
-    """Those runs stored no input scale. They took declared bounds, and users' torsos took none."""
+    """Those runs took declared bounds as their scale, and gave grids the small convolutions."""
     network, env = settings["network"], settings["env"]["kind"]
     scaled_as_today = env in ("atari", "classic", "frozen_lake") and ":" not in network["kind"]
     if network["kind"] == "table" or scaled_as_today:
         return settings
-    return settings | {"network": {"raw_inputs": True} | network}
+    return settings | {"network": {"raw_inputs": True, "torso": "nature"} | network}

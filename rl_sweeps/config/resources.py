@@ -21,7 +21,7 @@ EMULATOR_BYTES = 1_000_000
 
 def _image_features(image: "Observed", layers: FeedForwardOption) -> int:
     per_pixel = {"impala": layers.impala_width * 0.6, "minatar": 16}.get(layers.torso)
-    return int(math.prod(image.shape[1:]) * (per_pixel or (0.5 if is_large_image(image) else 8)))
+    return int(math.prod(image.shape[1:]) * (per_pixel or (0.5 if is_large_image(image) else 16)))
 
 
 def network_bytes(config: Task, spec: "EnvSpec", sizes: tuple[int, int]) -> int:

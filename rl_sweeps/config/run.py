@@ -8,8 +8,8 @@ from typing import Any, Literal
 from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator
 
 # Options are found as subclasses, so these are imported for their definitions alone.
-from rl_sweeps.config import policy_algos, seams, tabular_algos  # noqa: F401
-from rl_sweeps.config.algos import AlgoOption
+from rl_sweeps.config import algos, policy_algos, seams, tabular_algos  # noqa: F401
+from rl_sweeps.config.algo import AlgoOption
 from rl_sweeps.config.buffers import BufferOption
 from rl_sweeps.config.envs import EnvOption
 from rl_sweeps.config.explorations import ExplorationOption

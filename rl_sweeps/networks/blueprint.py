@@ -16,7 +16,7 @@ from rl_sweeps.networks.cores import LSTM, NoMemory
 from rl_sweeps.networks.inputs import Inputs, SideBySide, scaling
 from rl_sweeps.networks.layers import LayerFactory
 from rl_sweeps.networks.network import Network
-from rl_sweeps.networks.shapes import NATURE, SMALL, is_large_image
+from rl_sweeps.networks.shapes import NATURE, SMALL, is_grid, is_large_image
 
 TorsoBuilder = Callable[[LayerFactory], nn.Module]
 
@@ -72,7 +72,7 @@ class Blueprint:
     def _takes_screens(self) -> bool:
         """The first convolution then reads Atari's bytes themselves."""
         usual = self.raw_inputs or not self.own_torso
-        return usual and self.spec.flat_colours and self.images == "auto"
+        return usual and self.spec.flat_colours and self.images in ("auto", "nature")
 
     def _is_raw(self) -> bool:
         return self.raw_inputs or self._takes_screens()
@@ -87,7 +87,9 @@ class Blueprint:
         if not is_image:
             return torsos.Vector(scale)
         channels = self.stack * array.shape[0]
-        if self.images == "minatar":
+        if self.images == "minatar" or (
+            self.images == "auto" and is_grid(array) and not self.contrast
+        ):
             return torsos.Patches(channels, scale, layers)
         style: dict[str, Any] = {"layer_norm": self.layer_norm, "contrast": self.contrast}
         if self.images == "impala":

@@ -9,3 +9,8 @@ NATURE_MIN_SIDE = 36  # The Nature convolutions shrink anything smaller to nothi
 
 def is_large_image(array: Observed) -> bool:
     return array.observation == "image" and min(array.shape[1:]) >= NATURE_MIN_SIDE
+
+
+def is_grid(image: Observed) -> bool:
+    """Whether its cells are few enough to be objects, which a strided convolution would blur."""
+    return all(3 <= side <= 16 for side in image.shape[1:])

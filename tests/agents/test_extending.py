@@ -22,7 +22,10 @@ def test_every_seam_has_an_example():
 def test_an_example_takes_effect(overrides, monkeypatch):
     monkeypatch.setitem(sys.modules, "example", module := ModuleType("example"))
     exec(EXAMPLES[overrides], vars(module))
-    learner, plain = trained(f"{TINY} {overrides.replace('__main__', 'example')}", [0, 1]), trained(TINY)
+    learner, plain = (
+        trained(f"{TINY} {overrides.replace('__main__', 'example')}", [0, 1]),
+        trained(TINY),
+    )
     assert learner._learning.is_replayed and not learner.notes()
     if overrides.startswith("metric"):
         assert learner.take_metrics()[0]["action_gap"] > 0

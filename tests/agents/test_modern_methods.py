@@ -158,7 +158,9 @@ def test_pqn_bootstraps_through_a_time_limit_and_not_through_a_termination(endin
 
 
 def test_impala_equals_a_naive_twin():
-    network = trainer(f"{TINY_ATARI} network.torso=impala network.impala_width=2 precision=fp32").agent.network
+    network = trainer(
+        f"{TINY_ATARI} network.torso=impala network.impala_width=2 precision=fp32"
+    ).agent.network
     screens = (random(1, 2, 4, 1, 84, 84).abs() * 90).clamp(0, 255).byte()
     layers = (each for each in network.torso.modules() if isinstance(each, torch.nn.Conv2d))
     planes, widths = screens[0, :, :, 0] / 255, []

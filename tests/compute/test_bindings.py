@@ -18,6 +18,9 @@ OPERATIONS = {
     "in place": lambda a, b: a.double().clone().mul_(b).abs_(),
     "compare": lambda a, b: (a < b) + (a < 0.3),
     "convert": lambda a, b: a.mT.contiguous().to(b.dtype),
+    "sum of all": lambda a, b: a.sum() + b.sum(0),
+    "constant": lambda a, _: a * (torch.arange(7) + 1),
+    "changed constant": lambda a, _: (torch.ones(5, 7) * 2).add_(a),
     "take rows": lambda a, b: a.index_select(0, b[0].long().abs() % 5),
     "take columns": lambda a, b: a.index_select(1, b[0].long().abs() % 5),
 }

@@ -122,8 +122,11 @@ def forget():
 class LateRandom(Explorer):
     """Its branch is taken long after any recording or trial."""
 
+    is_late = False
+
     def schedule(self, env_steps):
-        self.is_late = env_steps > 150
+        if env_steps > 150:
+            self.is_late = True
 
     def choose(self, values):
         return values.argmin(-1) if self.is_late else values.argmax(-1)
