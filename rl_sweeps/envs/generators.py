@@ -21,6 +21,7 @@ MT19937_BYTES = 625 * 4  # its 624 words, and its place among them
 _entropy: Any = np.random.bit_generator  # its `randbits` seeds what is given no seed
 get_bit_generator: Any = vars(np.random)["get_bit_generator"]
 _python: Any = vars(random)["_inst"]
+_numpy = vars(np.random.mtrand)["_rand"]
 
 
 def _fields(instance: object, built_in: type) -> memoryview:
@@ -37,7 +38,7 @@ def _spare_normal_draw() -> memoryview:
     before = np.array(fields)
     trial.normal()
     changed = np.flatnonzero(before != fields)
-    return _fields(vars(np.random.mtrand)["_rand"], type(trial))[changed[0] : changed[-1] + 1]
+    return _fields(_numpy, type(trial))[changed[0] : changed[-1] + 1]
 
 
 @lru_cache(maxsize=64)
@@ -150,6 +151,10 @@ def putting_back(function: Function) -> Function:
             put_back()
 
     return cast(Function, wrapped)
+
+
+def is_global(generator: object) -> bool:
+    return generator is _python or generator is _numpy
 
 
 def reseed(generator: Any, seed: int) -> None:

@@ -143,7 +143,10 @@ class Blueprint:
         return all(f"{module}.".startswith(SELF_CONTAINED) for module in self.modules)
 
     def shared_places(self) -> dict[str, Namespace]:
-        return {} if self.self_contained else shared_places(self.modules, self.makers)
+        if self.self_contained:
+            return {}
+        added = [_imported(spec.entry_point) for spec in self.registration.additional_wrappers]
+        return shared_places(self.modules, [*self.makers, *added])
 
     @cached_property
     def uses_torch(self) -> bool:

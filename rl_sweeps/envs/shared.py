@@ -30,7 +30,7 @@ def shared_places(modules: list[str], makers: list[Any]) -> dict[str, Namespace]
     packages, script = {name.partition(".")[0] for name in modules}, sys.modules["__main__"]
     found: dict[str, Namespace] = {}
     seen, named = set(), set()
-    waiting: list[Any] = [*map(sys.modules.get, modules), *makers]
+    waiting: list[Any] = [getattr(maker, "func", maker) for maker in makers]
     while waiting:
         place = waiting.pop()
         place = place.__func__ if isinstance(place, classmethod | staticmethod) else place

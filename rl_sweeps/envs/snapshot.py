@@ -13,18 +13,34 @@ from collections.abc import Callable, Iterator
 from enum import Enum
 from functools import partial
 from io import IOBase
-from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import (
+    BuiltinMethodType,
+    CellType,
+    FunctionType,
+    GenericAlias,
+    MethodType,
+    MethodWrapperType,
+    ModuleType,
+    SimpleNamespace,
+    UnionType,
+)
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from rl_sweeps.envs.generators import is_global
 
 LARGEST_BYTES = 2**20  # a larger value is compared by its checksum, and cannot be put back
 SEQUENCES = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
 MAPPINGS = {kind.__name__: kind for kind in (dict, Counter, OrderedDict)}
 FACTORIES = {kind.__name__: kind for kind in (int, float, list, set, dict)}  # of a defaultdict
-CONSTANTS = (type, ModuleType, Enum, range, bytes, slice, property, np.dtype)
+NAMED = (type, FunctionType, Enum, range, bytes, slice)  # compared by their description
+CONSTANTS = (type, ModuleType, Enum, range, bytes, slice, np.dtype, GenericAlias, UnionType)
 # These modules' objects hold nothing that decides what an env does.
-INERT_MODULES = {"_abc", "_thread", "__future__", "logging", "pathlib", "re", "types", "typing"}
+INERT_MODULES = {
+    *("_abc", "_contextvars", "_thread", "__future__"),
+    *("logging", "pathlib", "re", "typing"),
+}
 CHECKSUM, OPAQUE, ITERATOR = "#", "?", "~"  # how the texts start that are not JSON
 
 
@@ -104,25 +120,22 @@ def _members(value: Any) -> list[Member] | None:
         return [state, *_attributes(value, ["_bit_generator"])]
     if isinstance(value, CellType) and value == CellType():  # It is empty.
         return []
-    for kind, names in (
+    for kinds, names in (
         (np.random.Generator, ["bit_generator"]),
         (np.random.BitGenerator, ["state"]),
         (FunctionType, ["__closure__", "__defaults__", "__dict__"]),
-        (MethodType, ["__self__"]),
+        (MethodType | BuiltinMethodType | MethodWrapperType, ["__self__"]),
         (partial, ["func", "args", "keywords"]),
         (CellType, ["cell_contents"]),
     ):
-        if isinstance(value, kind):
+        if isinstance(value, kinds):
             return _attributes(value, names)
-    plain_class = type(value).__new__ is object.__new__ and not getattr(
-        type(value), "__slots__", None
-    )
-    if (plain_class or isinstance(value, SimpleNamespace)) and hasattr(value, "__dict__"):
-        return [
-            (name, entry, partial(vars(value).__setitem__, name))
-            for name, entry in vars(value).items()
-        ]
-    return None
+    kind = type(value)
+    is_python = kind.__new__ is object.__new__ and not getattr(kind, "__slots__", None)
+    if (is_python or kind is SimpleNamespace) and hasattr(value, "__dict__"):
+        held = vars(value)
+        return [(name, entry, partial(held.__setitem__, name)) for name, entry in held.items()]
+    return [] if callable(value) or hasattr(kind, "__get__") else None
 
 
 def _attributes(holder: Any, names: list[str]) -> list[Member]:
@@ -161,9 +174,14 @@ class Snapshot:
             waiting += root.members(path) if isinstance(root, Namespace) else [(path, root, None)]
         while waiting:
             path, value, assign = waiting.popleft()
-            if not self._note(path, value, assign) and id(value) not in seen:
-                seen[id(value)] = value
-                waiting += [(f"{path}.{name}", *rest) for name, *rest in self._open(path, value)]  # type: ignore[misc]
+            if self._note(path, value, assign) or id(value) in seen:
+                continue
+            seen[id(value)] = value
+            try:
+                members = self._open(path, value)
+            except Exception:  # Looking at a proxy may run any code.
+                members, self.texts[path] = [], OPAQUE
+            waiting += [(f"{path}.{name}", inner, put) for name, inner, put in members]
 
     def _note(self, path: str, value: Any, assign: Callable[[Any], None] | None) -> bool:
         """Whether the value is plain data."""
@@ -180,15 +198,14 @@ class Snapshot:
         if _is_numeric(value):
             self.texts[path] = f"{CHECKSUM}{zlib.crc32(np.ascontiguousarray(value).data)}"
             return []
-        if isinstance(value, Enum):
-            self.texts[path] = f"{CHECKSUM}{value}"
-        inert = type(value).__module__.partition(".")[0] in INERT_MODULES
-        if isinstance(value, CONSTANTS) or (inert and not isinstance(value, SimpleNamespace)):
+        if isinstance(value, NAMED):
+            self.texts[path] = f"{CHECKSUM}{zlib.crc32(_steady(value).encode())}"
+        home = str(getattr(type(value), "__module__", "")).partition(".")[0]
+        if isinstance(value, CONSTANTS) or home in INERT_MODULES or is_global(value):
             return []
         if isinstance(value, np.random.BitGenerator) or type(value) is random.Random:
             self.generators.append(value)
-        members = _members(value)
-        if members is None and not (callable(value) or isinstance(value, classmethod)):
+        if (members := _members(value)) is None:
             runs_out = isinstance(value, Iterator) and not isinstance(value, IOBase)
             self.texts[path] = ITERATOR if runs_out else OPAQUE
         return members or []

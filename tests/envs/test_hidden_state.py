@@ -33,6 +33,7 @@ SLOW = 6e-4
 @pytest.mark.parametrize("source", SOURCES)
 def test_every_source_of_randomness_is_seeded_and_resumed(source, tmp_path):
     option = odd("Drawing", source=source)
+    assert not option.described.shares_state
     alone, pack = built(option), built(option, seeds=(1, 0))
     maps, noise = pack.observations.reshape(4, 2).T
     assert (len(set(maps)), len(set(noise))) == (1, 4)

@@ -6,6 +6,7 @@ import random
 import threading
 import time
 from collections import deque
+from random import uniform
 
 import gymnasium
 import numpy as np
@@ -89,7 +90,7 @@ class Drawing(gymnasium.Env):
         return {
             "numpy": np.random.rand,
             "normal": np.random.normal,
-            "python": random.random,
+            "python": lambda: uniform(0, 1),
             "gauss": random.gauss,
             "own": self.own.random,
             "plain": self.plain.random,
@@ -117,7 +118,7 @@ class Ripening(gymnasium.Env):
     def __init__(self, place, after=12, noise=0):
         self.place, self.after, self.noise = place, after, noise
         self.resets, self.seeds, self.lock = 0, deque(), threading.Lock()
-        self.hidden = itertools.count(1) if place == "hidden" else None
+        self.hidden = itertools.count(1).__next__ if place == "hidden" else None
         self.process = os.getpid()
 
     def count(self, seed):
@@ -132,7 +133,7 @@ class Ripening(gymnasium.Env):
         if self.place == "list":
             self.seeds.append(seed)
             return len(self.seeds)
-        return next(self.hidden) if self.hidden else self.resets
+        return self.hidden() if self.hidden else self.resets
 
     def reset(self, *, seed=None, options=None):
         self.reward, self.left = 5.0 if self.count(seed) > self.after else 1.0, 3
