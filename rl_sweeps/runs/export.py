@@ -1,6 +1,7 @@
 """A saved policy as a model file that needs nothing of this package."""
 
 import io
+import logging
 import warnings
 from importlib.util import find_spec
 from pathlib import Path
@@ -108,6 +109,7 @@ def _serialised(model: Standalone, suffix: str) -> bytes:
     if suffix == ".pt2":
         torch.export.save(program, file := io.BytesIO())
         return file.getvalue()
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # It warns of absent torchvision.
     names: Any = {"input_names": list(model.examples), "output_names": model.output_names}
     converted = torch.onnx.export(program, dynamic_shapes=shapes, verbose=False, **names)
     assert converted is not None
