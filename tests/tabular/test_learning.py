@@ -133,7 +133,7 @@ def test_schedules_can_keep_to_a_shorter_budget():
 )
 def test_the_kernel_and_the_tensor_rule_choose_alike(rule, level, expected):
     values, stream = np.log([[1.0, 3, 2]]), np.zeros(1, np.uint64)
-    explorer = trainer(f"exploration={rule}").brain.explorer
+    explorer = trainer(f"exploration={rule}").agent.explorer
     explorer.schedule(0)
     by_tensor = explorer.choose(torch.tensor(values).float().expand(1, 20_000, 3))[0]
     by_kernel = [
