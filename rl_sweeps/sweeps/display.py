@@ -64,6 +64,13 @@ class ProgressView:
 
     def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
         self._live.stop()
+        self._erase()
+
+    def say(self, line: str) -> None:
+        self._erase()
+        console.print(line)
+
+    def _erase(self) -> None:
         if console.is_terminal and self._one_line:
             print(ERASE_LINE, end="", file=console.file, flush=True)
 

@@ -15,7 +15,7 @@ from rl_sweeps.config.run import RunConfig
 from rl_sweeps.runs.folder import MANIFEST, POLICY, read_json
 from rl_sweeps.runs.record import LIBRARIES, Mishap
 from rl_sweeps.sources import digest, training_sources
-from rl_sweeps.sweeps.process import IMPORTS
+from rl_sweeps.sweeps.process import CALLER
 from rl_sweeps.sweeps.script import Script
 from rl_sweeps.sweeps.usage import (
     REFERENCE,
@@ -80,7 +80,9 @@ class Code:
 
     @property
     def data(self) -> set[Path]:
-        return self.named.union(*(module.data for module in self.modules.values()))
+        """A file that changed while the env was being tried out is that env's log."""
+        files = self.named.union(*(module.data for module in self.modules.values()))
+        return {file for file in files if not CALLER.is_newer_than_launch(file)}
 
     @property
     def in_script(self) -> bool:
@@ -92,7 +94,7 @@ class Code:
         return sorted(
             name
             for name, module in self.modules.items()
-            if any(IMPORTS.may_predate(name, file) for file in (module.file, *module.data))
+            if any(CALLER.may_predate(name, file) for file in (module.file, *module.data))
         )
 
     def add(self, config: RunConfig) -> None:

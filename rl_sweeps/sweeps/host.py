@@ -3,7 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import chdir, suppress
 from pathlib import Path
 
 from rl_sweeps.runs.folder import RunFolder
@@ -27,10 +27,13 @@ class Host:
             if time.monotonic() > self._next_look:  # Evaluation asks at every step.
                 self._next_look = time.monotonic() + POLL_SECONDS
                 self.stopping |= should_stop()
-                on_tick()
+                try:
+                    on_tick()
+                except (OSError, SystemExit):  # The terminal or the pipe is gone: save and leave.
+                    self.stopping = True
             return self.stopping
 
-        with suppress(KeyboardInterrupt):
+        with chdir(Path.cwd()), suppress(KeyboardInterrupt):
             while self._waiting and not look():
                 self._train(self._waiting[0], look)
                 self._waiting.popleft()

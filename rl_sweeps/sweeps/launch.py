@@ -23,7 +23,7 @@ from rl_sweeps.sweeps.packing import fit_to_machine, make_packs, wants_gpu
 from rl_sweeps.sweeps.plan import Plan
 from rl_sweeps.sweeps.process import stop_signals
 from rl_sweeps.sweeps.status import Status, progress_of, statuses
-from rl_sweeps.sweeps.summary import print_plan, print_tracking_mode
+from rl_sweeps.sweeps.summary import print_plan, tracking_mode
 from rl_sweeps.tracking.account import require_login
 
 STOPPING = "Saving, then stopping. Ctrl-C again does not wait"
@@ -34,8 +34,7 @@ def launch(plan: Plan, command: str | None) -> list[Status] | None:
     plan.check_code()
     if any(config.wandb.mode == "online" for config in plan.grid.configs.values()):
         require_login()
-    if not plan.grid.launch.sweep and not plan.path.exists():
-        _mention_predecessors(plan, command)
+    mention_predecessors(plan, command)
     launcher = plan.grid.launcher
     unrecorded: dict[Path, str] = {}
     if isinstance(launcher, SlurmLauncher):
@@ -60,8 +59,10 @@ def launch(plan: Plan, command: str | None) -> list[Status] | None:
     ]
 
 
-def _mention_predecessors(plan: Plan, command: str | None) -> None:
+def mention_predecessors(plan: Plan, command: str | None) -> None:
     """After an edit, the same command leads to a new folder. The old one is not to be forgotten."""
+    if plan.grid.launch.sweep or plan.path.exists():
+        return
     for sweep in sorted(plan.path.parent.glob(f"{plan.path.name.rpartition('-')[0]}-*")):
         with suppress(UserError, OSError):
             manifest = read_json(sweep / MANIFEST) or {}
@@ -115,16 +116,24 @@ def _run_locally(plan: Plan, launcher: LocalLauncher, command: str | None) -> di
                 f"If that hangs, `rl-sweeps cancel {shlex.quote(str(plan.path))}` ends it."
             )
         pool = Host(packs, machine) if here else Pool(packs, machine, launcher.runs_per_gpu)
-        request = (plan.path / CANCEL_REQUEST).absolute()
-        with ProgressView(one_line=here) as view, ThreadPoolExecutor(1) as meanwhile:
-            meanwhile.submit(print_tracking_mode, plan)  # wandb is slow to answer.
-
-            def show() -> None:
-                if view.is_due():
-                    left = f"{len(plan.runs) - pool.remaining()} of {len(plan.runs)} runs done"
-                    begun = (path for path in pool.active() if (path / PROGRESS).exists())
-                    running = {path.name: progress_of(RunFolder(path)) for path in begun}
-                    view.show(STOPPING if pool.stopping else left, running)
-
-            pool.run(lambda: bool(received) or request.exists(), show)
+        _see_through(plan, pool, received)
     return pool.unrecorded
+
+
+def _see_through(plan: Plan, pool: Host | Pool, received: list[int]) -> None:
+    request = (plan.path / CANCEL_REQUEST).absolute()
+    with ProgressView(one_line=isinstance(pool, Host)) as view, ThreadPoolExecutor(1) as meanwhile:
+        unsaid = [meanwhile.submit(tracking_mode, plan)]  # wandb is slow to answer.
+
+        def show() -> None:
+            if unsaid and unsaid[0].done():
+                view.say(unsaid.pop().result())
+            if view.is_due():
+                left = f"{len(plan.runs) - pool.remaining()} of {len(plan.runs)} runs done"
+                begun = (path for path in pool.active() if (path / PROGRESS).exists())
+                running = {path.name: progress_of(RunFolder(path)) for path in begun}
+                view.show(STOPPING if pool.stopping else left, running)
+
+        pool.run(lambda: bool(received) or request.exists(), show)
+        for answer in unsaid:
+            view.say(answer.result())

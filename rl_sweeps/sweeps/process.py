@@ -28,23 +28,27 @@ ENVIRONMENT = {
 }
 
 
-class Imports:
-    """How early each module may have been imported, as seen from one launch to the next."""
+class Caller:
+    """When this process began its launches, and so how early it may have imported each module."""
 
     def __init__(self) -> None:
         self._last_launch = psutil.Process().create_time() + 1  # It is known only to the second.
         self._earliest: dict[str, float] = {}
+        self.is_launching = False
 
     def note_launch(self) -> None:
         self._earliest = dict.fromkeys(sys.modules, self._last_launch) | self._earliest
-        self._last_launch = time.time()
+        self._last_launch, self.is_launching = time.time(), True
+
+    def is_newer_than_launch(self, file: Path) -> bool:
+        return self.is_launching and self._last_launch < file.stat().st_mtime <= time.time()
 
     def may_predate(self, module: str, file: Path) -> bool:
         earliest = self._earliest.get(module, self._last_launch)
         return module in sys.modules and file.stat().st_mtime > earliest
 
 
-IMPORTS = Imports()
+CALLER = Caller()
 
 
 @contextmanager
@@ -55,7 +59,7 @@ def borrowed() -> Iterator[None]:
     from rl_sweeps.config.envs import forget_envs
 
     forget_envs()  # The caller may have redefined one since the last launch.
-    IMPORTS.note_launch()
+    CALLER.note_launch()
     environment, generators = dict(os.environ), (random.getstate(), np.random.get_state())
     torch, threads = sys.modules.get("torch"), _numba_threads()
     torch_state = torch and (torch.get_rng_state(), torch.get_num_threads())
@@ -63,6 +67,7 @@ def borrowed() -> Iterator[None]:
     try:
         yield
     finally:
+        CALLER.is_launching = False
         for name in os.environ.keys() - environment.keys():
             del os.environ[name]
         os.environ.update(environment)

@@ -94,7 +94,7 @@ def print_status(path: Path) -> None:
         sweeps.setdefault(folder.sweep, []).append(folder)
     for sweep, folders in sweeps.items():
         found = statuses(sweep, folders, launching=launch_lock(sweep).is_held())
-        rows = [(status.folder.path.name, status.state, status.detail) for status in found]
+        rows = [(s.folder.path.relative_to(sweep), s.state, s.detail) for s in found]
         console.print(table(("run", "status", ""), rows))
         print_warnings(found)
         console.print(f"{sweep}: {tally(found)}")

@@ -49,7 +49,7 @@ def print_plan(
         for line in [*_remarks(unfinished), *_devices(plan, packs, machine), *_disk(unfinished)]:
             console.print(line)
         if grid.launch.dry_run or not machine:
-            print_tracking_mode(plan)
+            console.print(tracking_mode(plan))
     if grid.launch.dry_run:
         _print_dry_run(plan, unfinished, packs)
 
@@ -79,10 +79,10 @@ def _disk(runs: list[Run]) -> list[str]:
     return [f"Disk: up to {size} for the last checkpoints; {remedy}"] * bool(kept)
 
 
-def print_tracking_mode(plan: Plan) -> None:
+def tracking_mode(plan: Plan) -> str:
     every = (config.wandb for config in plan.grid.configs.values())
-    for settings in {(each.mode, each.project): each for each in every}.values():
-        console.print(f"W&B: {account.describe(settings)}")
+    distinct = {(each.mode, each.project): each for each in every}.values()
+    return f"W&B: {'; '.join(map(account.describe, distinct))}"
 
 
 def _print_dry_run(plan: Plan, unfinished: list[Run], packs: list[Pack]) -> None:

@@ -1,6 +1,7 @@
 """A single run trains in the launching process, and leaves it as it was."""
 
 import builtins
+import errno
 import os
 import random
 import signal
@@ -14,11 +15,12 @@ import numpy as np
 import psutil
 import pytest
 import torch
-from helpers import TINY, environment
+from helpers import TINY, environment, rows_written
 from run_envs import Coin
 
 import rl_sweeps
 from rl_sweeps.errors import UserError
+from rl_sweeps.sweeps.display import ProgressView
 from rl_sweeps.sweeps.script import Script
 
 SCRIPT = """
@@ -100,6 +102,17 @@ rl_sweeps.run(*words, "env.id=__main__:Pausing-v0")
     )
     assert done.returncode == 0, done.stderr
     assert "scores [7.0, 9.0, 9.0]" in done.stdout and "(Pdb) 43" in done.stdout
+
+
+def test_a_run_whose_terminal_is_gone_saves(tmp_path, monkeypatch):
+    def hang_up(*_):
+        if rows_written(tmp_path):
+            raise OSError(errno.EIO, "Input/output error")
+
+    monkeypatch.setattr(ProgressView, "is_due", hang_up)
+    with pytest.raises(UserError, match="interrupted"):
+        rl_sweeps.run("algo=sarsa", "episodes=1e9", "log.rows=1e5", f"output_dir={tmp_path}")
+    assert list(tmp_path.rglob("*.zst"))
 
 
 def test_a_scripts_digest_follows_what_its_class_uses():

@@ -15,6 +15,7 @@ from rl_sweeps.errors import UserError
 from rl_sweeps.runs.folder import find_runs
 from rl_sweeps.runs.inputs import Inputs
 from rl_sweeps.sweeps.plan import make_plan
+from rl_sweeps.sweeps.process import borrowed
 from rl_sweeps.sweeps.worker import train
 
 ENV = """
@@ -119,6 +120,12 @@ def test_what_training_does_not_read_does_not_count():
     assert launched(words) == first
     names = {"lab/data/import.json", "table.json", "levels", "levels/first"}
     assert Inputs(first[0]).data().keys() == names
+
+
+def test_a_log_that_planning_writes_is_no_input():
+    with borrowed():
+        (queued,) = planned(f"{WORDS} env.kwargs.log=steps.log", "outputs")
+    assert Path("steps.log").stat().st_size and "steps.log" not in Inputs(queued.sweep).data()
 
 
 @pytest.mark.parametrize("change", ["edited", "deleted"])
