@@ -176,7 +176,7 @@ def test_on_slurm_one_job_makes_the_checks_and_survives_a_requeue(tmp_path):
         interpose("scontrol", '[ "$1" = requeue ] && { echo operation disabled >&2; exit 1; }')
         for more, said in {
             "": "did not come back",
-            "hydra.launcher.setup=[false]": "setup failed: false",
+            "hydra.launcher.setup=['false']": "setup failed: false",
             "hydra.launcher.partition=nowhere": "invalid partition",
         }.items():
             done = cli(f"{words} {more}", tmp_path)
