@@ -113,7 +113,7 @@ def factors(settings: Settings) -> Factors:
 
 def differences(ours: Factors, theirs: Factors) -> list[str]:
     """What only one side has, such as PER's alpha or a part's code, comes with that part."""
-    return [key for key, text in ours.items() if theirs.get(key, text) != text]
+    return sorted(key for key, text in ours.items() if theirs.get(key, text) != text)
 
 
 def varying(peers: Sequence[Hashable], all_factors: Sequence[Factors]) -> list[Factors]:

@@ -86,7 +86,7 @@ def _settings(panel: Panel, config: ReportConfig) -> Table:
     """Also the fields that only some methods have, and the values that tuning chose."""
     spoken = [cell.spoken | cell.runs[0].tuned_values for cell in panel.cells]
     counts = Counter(item for each in spoken for item in each.items())
-    keys = list(dict.fromkeys(key for (key, _), count in counts.items() if count < len(spoken)))
+    keys = sorted({key for (key, _), count in counts.items() if count < len(spoken)})
     rows = [
         [config.called(cell.label), *map(each.get, keys)]
         for cell, each in zip(panel.cells, spoken, strict=True)
