@@ -18,7 +18,7 @@ from rl_sweeps.runs.folder import RunFolder
 from rl_sweeps.sweeps import trials as ranking
 from rl_sweeps.sweeps.claim import sole_launcher
 from rl_sweeps.sweeps.display import console
-from rl_sweeps.sweeps.launch import launch
+from rl_sweeps.sweeps.launch import launch, mention_predecessors
 from rl_sweeps.sweeps.plan import Plan, Run, make_plan
 from rl_sweeps.sweeps.status import Status
 from rl_sweeps.sweeps.tuning_record import Record, frozen_tuning
@@ -32,7 +32,9 @@ VERDICTS = {"finished", "diverged", "error"}
 
 def tune(grid: Grid, command: str) -> Launched:
     assert grid.tuning
-    return _Tuner(Record(make_plan(grid).path, grid.tuning), grid, command, make_plan).finish()
+    plan = make_plan(grid)
+    mention_predecessors(plan, command)
+    return _Tuner(Record(plan.path, grid.tuning), grid, command, make_plan).finish()
 
 
 def resume(
