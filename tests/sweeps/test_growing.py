@@ -73,7 +73,8 @@ def test_a_renderer_that_fails_costs_only_the_video():
     "words",
     [
         f"{STEADY} steps=243",
-        f"{TINY} variant=combined buffer.beta_steps=300 buffer.capacity=50000 algo.final_lr_fraction=1",
+        f"{TINY} variant=combined buffer.beta_steps=300 buffer.capacity=50000 "
+        "algo.final_lr_fraction=1",
         pytest.param(f"{STEADY} variant=drdqn buffer.capacity=50000", marks=slow),
         pytest.param("algo=a2c steps=150 num_envs=4 algo.final_lr_fraction=1", marks=slow),
         pytest.param("algo=reinforce steps=150 num_envs=2 algo.final_lr_fraction=1", marks=slow),
