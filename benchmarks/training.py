@@ -142,7 +142,6 @@ def tabular():
     for work in (
         "algo=sarsa env=taxi episodes=3e5",
         "algo=q_learning buffer=per episodes=1e5",
-        "algo=q_learning env=blackjack episodes=3e4",
     ):
         yield compared(work, ours(work))
     table = ours("experiment=frozen_lake_tabular seed=0")

@@ -30,3 +30,12 @@ reinforce:
     episodes_per_update: 2
     entropy_weight: 0.0
     reward_scale: 0.02
+
+# As with Huber for DQN, a kappa of 1 would discount the rare, large errors at terminations.
+qr_dqn:
+  algo:
+    kappa: 10
+iqn:
+  algo:
+    kappa: 10
+    batch_size: 64
