@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rl_sweeps.compute.cpu import pixels, rectified
+from rl_sweeps.compute.cpu import cells, pixels, rectified
 
 _PLAIN = ContextVar("plain_torch", default=False)
 
@@ -46,6 +46,15 @@ def affine(inputs: Tensor, weight: Tensor, bias: Tensor, relu: bool = False) -> 
     return outputs.relu_() if relu else outputs
 
 
+def convolve_grids(planes: Tensor, weight: Tensor, bias: Tensor, relu: bool = False) -> Tensor:
+    """`affine` on each 3x3 patch of [run, item, channel, y, x], as [run, item, patch, 16]."""
+    if _skips_zeros(planes) and not planes.requires_grad:
+        return cells.sparse_patches(planes, weight, bias, relu)
+    patches = planes.unfold(3, cells.SIZE, 1).unfold(4, cells.SIZE, 1).permute(0, 1, 3, 4, 5, 6, 2)
+    outputs = affine(patches.flatten(4).flatten(1, 3), weight, bias, relu)
+    return outputs.unflatten(1, (planes.shape[1], -1))
+
+
 def convolve(planes: Tensor, layer: nn.Conv2d, relu: bool = False) -> Tensor:
     """`layer(planes)` for planes [item, channel, y, x]."""
     if _skips_zeros(planes) and rectified.fits(planes, layer):
@@ -72,3 +81,10 @@ def compile_kernels(threads: int, screens: bool) -> None:
         weight, bias = torch.ones(pixels.FILTERS, 1, 8, 8), torch.ones(pixels.FILTERS)
         blank = torch.zeros(2, 1, pixels.SIDE, pixels.SIDE, dtype=torch.uint8)
         pixels.convolve_pixels(blank, weight, bias.requires_grad_(), 1.0, True).sum().backward()
+
+
+@cache
+@torch.enable_grad()
+def compile_grid_kernels() -> None:
+    weight, bias = torch.ones(1, cells.SIZE**2, cells.FILTERS), torch.ones(1, 1, cells.FILTERS)
+    convolve_grids(torch.ones(1, 1, 1, 3, 3), weight, bias.requires_grad_(), True).sum().backward()

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rl_sweeps.compute.cpu.rmsprop import centred_rmsprop_
 from rl_sweeps.compute.weights import ALIGNMENT, Moment, Weights
 from rl_sweeps.errors import UserError
 from rl_sweeps.schedules import decayed
@@ -125,11 +126,20 @@ class CentredRMSProp(MomentOptimizer):
 
     DECAY = 0.95
 
+    def __init__(self, weights: Weights, descent: Descent) -> None:
+        super().__init__(weights, descent)
+        if weights.flat.is_cpu:  # Compile now, outside the training time.
+            centred_rmsprop_([torch.zeros(0)] * 4, self._lr, self.DECAY, descent.eps)
+
     def descend(self) -> None:
         flat, gradient = self._weights.flat, self._gradient
         mean, mean_square = self.mean.flat, self.mean_square.flat
         if self._descent.weight_decay:
             gradient.add_(flat, alpha=self._descent.weight_decay)
+        if flat.is_cpu:
+            tensors = [flat, gradient, mean, mean_square]
+            centred_rmsprop_(tensors, self._lr, self.DECAY, self._descent.eps)
+            return
         mean.lerp_(gradient, 1 - self.DECAY)
         mean_square.mul_(self.DECAY).addcmul_(gradient, gradient, value=1 - self.DECAY)
         variance = mean_square.addcmul(mean, mean, value=-1).clamp_min_(0)

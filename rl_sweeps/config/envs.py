@@ -1,5 +1,6 @@
 """The `env` group."""
 
+import re
 from abc import abstractmethod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -198,6 +199,11 @@ class MinAtarOption(GymnasiumOption):
     """The games that can grow harder within an episode do."""
     full_action_space: bool = True
     """All 6 actions, as in the published results, in place of the game's own."""
+
+    @field_validator("game", mode="before")
+    @classmethod
+    def _in_any_spelling(cls, game: Any) -> str:
+        return re.sub(r"space[\W_]*", "space_", str(game).lower())
 
     def registration(self) -> tuple[str, dict[str, Any]]:
         settings = {"game", "sticky_actions", "difficulty_ramping", "full_action_space"}

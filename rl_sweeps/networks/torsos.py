@@ -6,8 +6,14 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from rl_sweeps.compute.layers import convolve, convolve_screens
-from rl_sweeps.networks.layers import LayerFactory
+from rl_sweeps.compute.cpu.cells import FILTERS, SIZE
+from rl_sweeps.compute.layers import (
+    compile_grid_kernels,
+    convolve,
+    convolve_grids,
+    convolve_screens,
+)
+from rl_sweeps.networks.layers import LayerFactory, Linear, Normed
 
 IMPALA_FILTERS = (16, 32, 32)
 CONTRAST_GAIN = 4  # sprites fill a small part of a window, and differ little from the background
@@ -38,19 +44,22 @@ class OneHot(nn.Module):
 class Patches(Encoder):
     """MinAtar's one convolution (Young and Tian 2019), as a dense layer over 3x3 patches."""
 
-    FILTERS, SIZE = 16, 3
-
     def __init__(self, channels: int, scale: nn.Module | None, layers: LayerFactory) -> None:
         super().__init__(scale)
-        self.filters = layers.dense([channels * self.SIZE**2, self.FILTERS])
+        self.filters = layers.dense([channels * SIZE**2, FILTERS])
+        compile_grid_kernels()
 
     def forward(self, observations: Tensor) -> Tensor:
-        planes = self.scale(observations).flatten(2, 3).permute(0, 1, 3, 4, 2).contiguous()
-        patches = (
-            planes.unfold(2, self.SIZE, 1).unfold(3, self.SIZE, 1).permute(0, 1, 2, 3, 5, 6, 4)
+        planes, layer = (
+            self.scale(observations).flatten(2, 3),
+            cast(Linear | Normed, self.filters[0]),
         )
-        features = self.filters(patches.flatten(4).flatten(1, 3))
-        return features.reshape(*planes.shape[:2], -1)
+        if isinstance(layer, Normed):
+            features = layer.norm(
+                convolve_grids(planes, *layer.linear.weight_and_bias()).flatten(1, 2)
+            )
+            return features.relu().view(*planes.shape[:2], -1)
+        return convolve_grids(planes, *layer.weight_and_bias(), relu=True).flatten(2)
 
 
 class ChannelNorm(nn.LayerNorm):

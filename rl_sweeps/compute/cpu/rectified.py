@@ -31,6 +31,20 @@ def _pass_back(out: np.ndarray, arrived: np.ndarray, passed: np.ndarray, sums: n
                 sums[run, 0, unit] += value
 
 
+def before_relu(arrived: Tensor, out: Tensor | None) -> tuple[Tensor, Tensor]:
+    """The gradients of a layer's sums and of its bias. `out` is None where there was no ReLU."""
+    if torch.is_grad_enabled():
+        raise UserError(
+            "The CPU's fast layers cannot be differentiated twice. Call the network inside "
+            "`with rl_sweeps.compute.layers.plain_torch():`."
+        )
+    if out is None:
+        return arrived, arrived.sum(1, keepdim=True)
+    gradient, bias_gradient = torch.empty_like(out), out.new_empty(len(out), 1, out.shape[2])
+    run_kernel(_pass_back, out, arrived.contiguous(), gradient, bias_gradient)
+    return gradient, bias_gradient
+
+
 class _Layer(torch.autograd.Function):
     """`windows` shows the inputs as the matrix that the weights multiply."""
 
@@ -50,18 +64,8 @@ class _Layer(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        if torch.is_grad_enabled():
-            raise UserError(
-                "The CPU's fast layers cannot be differentiated twice. Call the network inside "
-                "`with rl_sweeps.compute.layers.plain_torch():`."
-            )
-        (inputs, weight, out), (gradient,) = context.saved_tensors, gradients
-        if out is None:
-            bias_gradient = gradient.sum(1, keepdim=True)
-        else:
-            arrived, gradient = gradient.contiguous(), torch.empty_like(out)
-            bias_gradient = out.new_empty(len(out), 1, out.shape[2])
-            run_kernel(_pass_back, out, arrived, gradient, bias_gradient)
+        (inputs, weight, out), (arrived,) = context.saved_tensors, gradients
+        gradient, bias_gradient = before_relu(arrived, out)
         errors, seen, weights = Matrices(gradient), context.windows(inputs), Matrices(weight)
         if weights.by_rows:  # The weights' gradient is laid out as they are.
             weight_gradient = multiply(seen.transposed(), errors)
