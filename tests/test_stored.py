@@ -1,4 +1,4 @@
-"""What release 0.2.0 stored still means what it meant. Never regenerate what is in stored/."""
+"""What release 0.1.0 stored still means what it meant. Never regenerate what is in stored/."""
 
 import json
 import shutil

@@ -14,14 +14,6 @@ from rl_sweeps.seeding import derive_seeds
 from rl_sweeps.state import State, Stateful
 
 
-def _as_text(state: Tensor) -> str:
-    return state.numpy().tobytes().hex()
-
-
-def _as_state(text: str) -> Tensor:
-    return torch.frombuffer(bytearray.fromhex(text), dtype=torch.uint8)
-
-
 class Streams(Stateful):
     """Draws have a leading run axis, and a run's draws do not depend on its companions."""
 
@@ -67,12 +59,13 @@ class Streams(Stateful):
             generator.set_state(state)
 
     def state_dict(self, run: int) -> State:
-        return {self.device.type: _as_text(self.generators[run].get_state())}
+        return {self.device.type: self.generators[run].get_state().numpy().tobytes().hex()}
 
     def load_state_dict(self, run: int, state: State) -> None:
         generator = self.generators[run]
         if self.device.type in state:
-            generator.set_state(_as_state(state[self.device.type]))
+            saved = bytearray.fromhex(state[self.device.type])
+            generator.set_state(torch.frombuffer(saved, dtype=torch.uint8))
         else:  # The run moved between CPU and GPU, whose generators differ: start a new stream.
             generator.manual_seed(int(derive_seeds([generator.initial_seed()], str(state))[0, 0]))
 
@@ -88,7 +81,7 @@ def default_generators(device: torch.device) -> dict[str, torch.Generator]:
 def host_state(numpy: Any = np.random, python: Any = random) -> State:
     """Of `np.random` and `random`, as plain data."""
     name, words, *rest = numpy.get_state()
-    return {"numpy": [name, words.tolist(), *rest], "python": python.getstate()}
+    return {"numpy": (name, words.tobytes(), *rest), "python": python.getstate()}
 
 
 class GlobalGenerators(Stateful):
@@ -100,37 +93,48 @@ class GlobalGenerators(Stateful):
         self._drawn = False
 
     def _seeded(self, seed: int) -> State:
-        fresh = {name: torch.Generator(each.device) for name, each in self._torch.items()}
-        state = {name: _as_text(each.manual_seed(seed).get_state()) for name, each in fresh.items()}
-        return state | host_state(np.random.RandomState(seed % 2**32), random.Random(seed))
+        fresh = {
+            n: torch.Generator(each.device).manual_seed(seed) for n, each in self._torch.items()
+        }
+        return _torch_state(fresh) | host_state(
+            np.random.RandomState(seed % 2**32), random.Random(seed)
+        )
 
-    def _get(self) -> State:
-        return {n: _as_text(each.get_state()) for n, each in self._torch.items()} | host_state()
-
-    def _set(self, state: State) -> None:
+    def _exchange(self, state: State) -> State:
+        earlier = _torch_state(self._torch) | host_state()
         for name, generator in self._torch.items():
-            generator.set_state(_as_state(state[name]))
-        np.random.set_state(tuple(state["numpy"]))
-        version, words, spare = state["python"]
-        random.setstate((version, tuple(words), spare))
+            generator.set_state(torch.frombuffer(bytearray(state[name]), dtype=torch.uint8))
+        name, words, *rest = state["numpy"]
+        np.random.set_state((name, np.frombuffer(words, np.uint32).tolist(), *rest))
+        random.setstate(state["python"])
+        return earlier
 
     @contextmanager
     def in_use(self, run: int = 0) -> Iterator[None]:
-        callers = self._get()
-        self._set(self._states[run])
-        before = self._get()
+        callers = self._exchange(before := self._states[run])
         try:
             yield
         finally:
-            self._states[run] = self._get()
+            self._states[run] = self._exchange(callers)
             self._drawn |= self._states[run] != before
-            self._set(callers)
 
     def were_drawn_from(self) -> bool:
         return self._drawn
 
     def state_dict(self, run: int) -> State:
-        return dict(self._states[run])
+        state = self._states[run]
+        name, words, *rest = state["numpy"]
+        as_text = {device: state[device].hex() for device in self._torch}
+        return as_text | {"numpy": [name, words.hex(), *rest], "python": state["python"]}
 
     def load_state_dict(self, run: int, state: State) -> None:
-        self._states[run] |= state
+        restored = self._states[run]
+        restored |= {device: bytes.fromhex(state[device]) for device in self._torch.keys() & state}
+        if "numpy" in state:  # Format 1 had torch's alone.
+            (name, words, *rest), (version, numbers, spare) = state["numpy"], state["python"]
+            restored["numpy"] = name, bytes.fromhex(words), *rest
+            restored["python"] = version, tuple(numbers), spare
+
+
+def _torch_state(generators: dict[str, torch.Generator]) -> State:
+    return {name: each.get_state().numpy().tobytes() for name, each in generators.items()}

@@ -42,7 +42,7 @@ def test_each_variant_and_setting_is_wired_in():
         "network=recurrent network.burn_in=3",
         "variant=rainbow algo.double=false",
     ]
-    assert len({digest(trained(f"{TINY} steps=400 {each}")) for each in switches}) == len(switches)
+    assert len({digest(trained(f"{TINY} steps=800 {each}")) for each in switches}) == len(switches)
 
 
 @pytest.mark.parametrize("variant", SEVEN)

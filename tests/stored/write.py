@@ -1,6 +1,6 @@
 """How the folders here were made: `python tests/stored/write.py CHECKOUT FOLDER`.
 
-CHECKOUT is the source of release 0.2.0. Its own command trains seed 0 of each case to the end, and
+CHECKOUT is the source of release 0.1.0. Its own command trains seed 0 of each case to the end, and
 seed 1 until it is told to stop. FOLDER gets that sweep, and what the release made of it: each
 policy's outputs, and the rows and weights with which it finished a copy of each stopped run.
 """
