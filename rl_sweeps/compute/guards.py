@@ -15,7 +15,7 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import chain
 from operator import getitem, is_
-from types import CodeType, FrameType, FunctionType, MethodType, ModuleType
+from types import CodeType, FrameType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +38,13 @@ def is_library(module: str | None) -> bool:
 def names_in(code: CodeType) -> set[str]:
     """Text counts too, as it may be handed to `getattr`."""
     return {code.co_name, *code.co_names, *(c for c in code.co_consts if isinstance(c, str))}
+
+
+def slots_of(value: Any) -> list[str]:
+    """The attributes that `__slots__` keeps out of its `__dict__`."""
+    classes = (cls for cls in type(value).__mro__ if "__slots__" in vars(cls))
+    members = (item for cls in classes for item in vars(cls).items())
+    return [name for name, member in members if isinstance(member, MemberDescriptorType)]
 
 
 def place_of(frame: FrameType | None) -> str:
@@ -211,6 +218,10 @@ class Guards:
             holders += [value._parameters, value._buffers, value._modules]
         for holder in holders:
             self._look_in(value, holder, label, names, seen)
+        for name in names.intersection(slots_of(value)):
+            if self._lasts(value):
+                self._slots[id(value), name] = _Slot(f"{label}.{name}", Attributes(value), name)
+            self._visit(getattr(value, name, None), f"{label}.{name}", names, seen)
         if self._lasts(value):  # An attribute may yet appear, in place of a default.
             absent = self._absent.setdefault(id(value), (label, vars(value), set()))[2]
             absent |= names - vars(value).keys()
@@ -220,7 +231,7 @@ class Guards:
         cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
         for name, cell in cells:
             if name != "__class__" and self._lasts(cell):
-                self._slots[id(cell), name] = _Slot(name, _Cell(cell), name)
+                self._slots[id(cell), name] = _Slot(name, Attributes(cell), "cell_contents")
 
     def _read(self) -> list[Any]:
         return [*map(getitem, self._holders, self._names), *chain.from_iterable(self._views)]
@@ -256,15 +267,15 @@ class Guards:
         return self.changed()
 
 
-class _Cell:
-    """A closure's variable, read like an entry of a dict."""
+class Attributes:
+    """Those of a closure's cell or of `__slots__`, read like a dict."""
 
-    def __init__(self, cell: Any) -> None:
-        self._cell = cell
+    def __init__(self, owner: Any) -> None:
+        self._owner = owner
 
-    def __getitem__(self, _: str) -> Any:
-        with suppress(ValueError):  # It is empty.
-            return self._cell.cell_contents
+    def __getitem__(self, name: str) -> Any:
+        with suppress(AttributeError, ValueError):  # It is empty.
+            return getattr(self._owner, name)
 
 
 def _module_of(owner: Any) -> str:

@@ -1,22 +1,22 @@
-"""State that users' code keeps where no checkpoint looks: private attributes, classes, modules."""
+"""The state of users' code, wherever it is kept: in attributes, closures, classes and modules."""
 
-import json
 import sys
+from argparse import Namespace
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from rl_sweeps.compute.guards import CONTAINERS, contents, is_library, names_in
-from rl_sweeps.state import State, Stateful, is_array
+from rl_sweeps.compute.guards import CONTAINERS, PLAIN, Attributes, contents, is_library, names_in, slots_of
+from rl_sweeps.compute.separate import saves_itself
+from rl_sweeps.compute.values import accessors, decoded, encoded
+from rl_sweeps.state import State, Stateful
 
-MOST_ENTRIES = 1_000_000  # of an array that is saved as text
-OF_EVERY_MODULE = set(vars(nn.Module()))
+OF_EVERY_MODULE = set(vars(nn.Module())) - {"training"}
 
 
 class _Owner(NamedTuple):
@@ -32,165 +32,175 @@ def _is_installed(package: str) -> bool:
     return is_library(package) or bool({"site-packages", "dist-packages"} & set(parts))
 
 
-def _is_users(module: str | None, packages: set[str]) -> bool:
-    """Installed packages are libraries, but for those that the user's classes come from."""
-    package = (module or "").partition(".")[0]
-    return package != "rl_sweeps" and (package in packages or not _is_installed(package))
-
-
 def _all_names(code: CodeType) -> set[str]:
     inner = (_all_names(each) for each in code.co_consts if isinstance(each, CodeType))
     return names_in(code).union(*inner)
 
 
-def _own(value: Any, path: str, shared: bool, packages: set[str]) -> list[_Owner]:
-    """The places where this object, class, module or function keeps values."""
-    if isinstance(value, FunctionType) and _is_users(value.__module__, packages):
-        module, names = value.__globals__, _all_names(value.__code__)
-        named = {name: module[name] for name in sorted(names & module.keys())}
-        cells = dict(zip(value.__code__.co_freevars, value.__closure__ or (), strict=True))
-        held = {name: getattr(cell, "cell_contents", None) for name, cell in cells.items()}
-        held |= vars(value) | {"defaults": value.__defaults__}
+class _Search:
+    """Finds each place where users' code can keep a value, once."""
 
-        def assign(name: str, new: Any) -> None:
-            setattr(cells[name], "cell_contents", new) if name in cells else setattr(
-                value, name, new
-            )
+    def __init__(self, classes: Sequence[type], networks: list[nn.Module]) -> None:
+        self._packages = {cls.__module__.partition(".")[0] for cls in classes}
+        self._layers = {layer for network in networks for layer in network.modules()}
+        self._seen: dict[int, Any] = {}
 
-        return [
-            _Owner(value.__module__, named, module.__setitem__, True),
-            _Owner(f"{value.__module__}.{value.__qualname__}", held, assign, True),
-        ]
-    if isinstance(value, type) and _is_users(value.__module__, packages):
-        path, shared = f"{value.__module__}.{value.__qualname__}", True
-    elif isinstance(value, ModuleType) and _is_users(value.__name__, packages):
-        path, shared = value.__name__, True
-    elif not (_is_users(type(value).__module__, packages) and hasattr(value, "__dict__")):
-        return []
-    skipped = OF_EVERY_MODULE if isinstance(value, nn.Module) else ()
-    values = {
-        name: each
-        for name, each in vars(value).items()
-        if name not in skipped and (isinstance(each, FunctionType) or not name.startswith("__"))
-    }
-    return [_Owner(path, values, partial(setattr, value), shared)]
+    def _is_users(self, module: str | None) -> bool:
+        """Installed packages are libraries, but for those that the user's classes come from."""
+        package = (module or "").partition(".")[0]
+        return package != "rl_sweeps" and (package in self._packages or not _is_installed(package))
+
+    def _holds_state(self, value: Any) -> bool:
+        """A library's object counts too, such as a layer or a running mean."""
+        module = type(value).__module__
+        if isinstance(value, SimpleNamespace | Namespace) or self._is_users(module):
+            return True
+        is_tool = module.partition(".")[0] in ("rl_sweeps", *sys.stdlib_module_names)
+        return not is_tool and (isinstance(value, nn.Module) or not callable(value))
+
+    def owners(self, value: Any, path: str, shared: bool) -> Iterator[_Owner]:
+        if isinstance(value, PLAIN) or id(value) in self._seen or accessors(value):
+            return
+        self._seen[id(value)] = value
+        # Classes come first, so that whatever they lead to is known to be shared.
+        for cls in value.__bases__ if isinstance(value, type) else [type(value)]:
+            yield from self.owners(cls, path, True)
+        for owner in self._own(value, path, shared):
+            yield owner
+            for name, each in owner.values.items():
+                yield from self.owners(each, f"{owner.path}.{name}", owner.is_shared)
+        for key, each in _members(value).items():
+            yield from self.owners(each, f"{path}.{key}", shared)
+
+    def _own(self, value: Any, path: str, shared: bool) -> list[_Owner]:
+        if isinstance(value, FunctionType):
+            return _of_function(value, path, shared) if self._is_users(value.__module__) else []
+        assign: Any = partial(object.__setattr__, value)  # A dataclass may be frozen.
+        if isinstance(value, type | ModuleType):
+            module = value.__module__ if isinstance(value, type) else value.__name__
+            if not self._is_users(module):
+                return []
+            path = f"{module}.{value.__qualname__}" if isinstance(value, type) else module
+            shared, assign = True, partial(setattr, value)
+        elif not self._holds_state(value):
+            return []
+        values = {name: getattr(value, name, None) for name in slots_of(value)} | {
+            name: each
+            for name, each in getattr(value, "__dict__", {}).items()
+            if isinstance(each, FunctionType) or not name.startswith("__")
+        }
+        if isinstance(value, nn.Module):
+            tensors = value._parameters | value._buffers
+            unsaved = value._non_persistent_buffers_set if value in self._layers else tensors
+            values = {name: each for name, each in values.items() if name not in OF_EVERY_MODULE}
+            values |= {name: tensors[name] for name in sorted(unsaved)}
+            assign = partial(setattr, value)
+        return [_Owner(path, values, assign, shared)]
 
 
-def _owners(
-    value: Any, path: str, shared: bool, packages: set[str], seen: set[int]
-) -> Iterator[_Owner]:
-    if id(value) in seen:
-        return
-    seen.add(id(value))
-    related: dict[Any, Any] = {}
-    for owner in _own(value, path, shared, packages):
-        yield owner
-        for name, each in owner.values.items():
-            each = getattr(each, "fget", None) or getattr(each, "__func__", each)
-            yield from _owners(each, f"{owner.path}.{name}", owner.is_shared, packages, seen)
-        related = dict(enumerate(value.__bases__ if isinstance(value, type) else [type(value)]))
+def _of_function(function: FunctionType, path: str, shared: bool) -> list[_Owner]:
+    module, names = function.__globals__, _all_names(function.__code__)
+    named = {name: module[name] for name in sorted(names & module.keys())}
+    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+    held = {name: Attributes(cell)["cell_contents"] for name, cell in cells.items()}
+    held |= vars(function) | {"__defaults__": function.__defaults__}
+
+    def assign(name: str, new: Any) -> None:
+        setattr(*((cells[name], "cell_contents") if name in cells else (function, name)), new)
+
+    return [
+        _Owner(function.__module__, named, module.__setitem__, True),
+        _Owner(path, held, assign, shared),
+    ]
+
+
+def _members(value: Any) -> Mapping[Any, Any]:
     if isinstance(value, nn.Module):
-        related |= dict(value.named_children())
-    elif isinstance(value, (*CONTAINERS, tuple)):
-        related = value if isinstance(value, dict) else dict(enumerate(value))
-    for key, each in related.items():
-        yield from _owners(each, f"{path}.{key}", shared, packages, seen)
+        return value._modules
+    if isinstance(value, dict):
+        return value
+    if isinstance(value, (*CONTAINERS, tuple)):
+        return dict(enumerate(value))
+    if isinstance(value, partial):
+        return dict(enumerate([value.func, *value.args])) | value.keywords
+    if isinstance(value, MethodType | property | classmethod | staticmethod):
+        return {name: getattr(value, name, None) for name in ("__self__", "__func__", "fget")}
+    return {}
 
 
-def _encoded(value: Any) -> dict[str, Any] | None:
-    if isinstance(value, Tensor | np.ndarray | np.generic):
-        if len(value.reshape(-1)) > MOST_ENTRIES or str(value.dtype) == "object":
-            return None
-        return {"array": value.tolist(), "dtype": str(value.dtype)}
-    if isinstance(value, np.random.Generator):
-        return _encoded(value.bit_generator.state)
-    try:
-        return {"value": value} if repr(json.loads(json.dumps(value))) == repr(value) else None
-    except (TypeError, ValueError):
-        return None
+def _fingerprint(value: Any) -> Any:
+    if isinstance(value, (*CONTAINERS, tuple)):
+        return list(map(_fingerprint, value.items() if isinstance(value, dict) else value))
+    return contents(methods[0]() if (methods := accessors(value)) else value)
 
 
 class LooseState(Stateful):
-    """It is saved where it has changed and is plain data. Otherwise a resumption is not exact."""
+    """Whatever has changed is saved. If some of it cannot be, a resumption is not exact."""
 
     def __init__(self, classes: Sequence[type], device: torch.device) -> None:
         """The classes are looked at now, since building their parts may already change them."""
         self._classes, self._device = classes, device
-        self._parts: list[dict[str, Any]] = [{}]
-        self._first: dict[tuple[int, str, str], Any] = {}
-        self._note_first_values(0)
+        self._first: dict[tuple[int, str, str], tuple[Any, Any]] = {}  # each value and its contents
         self._restored = True
+        self.follow([{}])
 
     def follow(self, parts: list[dict[str, Any]]) -> None:
         """Each run's parts and networks, by names that stay the same from launch to launch."""
         self._parts = parts
         for run in range(len(parts)):
-            self._note_first_values(run)
+            for owner, name, key in self._places(run):
+                self._first.setdefault(key, (owner.values[name], _fingerprint(owner.values[name])))
+
+    def _networks(self, run: int) -> list[nn.Module]:
+        return [part for part in self._parts[run].values() if not isinstance(part, Stateful)]
 
     def _owners(self, run: int) -> Iterator[_Owner]:
-        packages = {cls.__module__.partition(".")[0] for cls in self._classes}
-        return _owners({"classes": self._classes} | self._parts[run], "", False, packages, set())
+        search = _Search(self._classes, self._networks(run))
+        return search.owners({"classes": self._classes} | self._parts[run], "", False)
 
     def _places(self, run: int) -> Iterator[tuple[_Owner, str, tuple[int, str, str]]]:
         for owner in self._owners(run):
             for name in owner.values:
                 yield owner, name, (-1 if owner.is_shared else run, owner.path, name)
 
-    def _note_first_values(self, run: int) -> None:
+    def _changes(self, run: int, shared_only: bool = False) -> Iterator[tuple[_Owner, str, bool]]:
+        """With whether the value was changed in place."""
         for owner, name, key in self._places(run):
-            self._first.setdefault(key, contents(owner.values[name]))
-
-    def _changes(self, run: int, *, shared_only: bool = False) -> Iterator[tuple[_Owner, str]]:
-        for owner, name, key in self._places(run):
-            counts = owner.is_shared or not shared_only
-            if counts and contents(owner.values[name]) != self._first.get(key):
-                yield owner, name
+            value, (first, before) = owner.values[name], self._first.get(key, (None, None))
+            if (owner.is_shared or not shared_only) and _fingerprint(value) != before:
+                yield owner, name, value is first
 
     def shared_change(self) -> str | None:
         """Something that has changed in a class or a module, which a pack's runs would share."""
-        return next((f"{o.path}.{name}" for o, name in self._changes(0, shared_only=True)), None)
+        return next((f"{o.path}.{name}" for o, name, _ in self._changes(0, shared_only=True)), None)
 
     def was_restored(self) -> bool:
         return self._restored
 
     def state_dict(self, run: int) -> State:
-        saved = {f".{name}": part for name, part in self._parts[run].items()}
-        changes = [
-            [owner.path, name, _encoded(owner.values[name])]
-            for owner, name in self._changes(run)
-            if not self._is_saved(saved.get(owner.path), name, (run, owner.path, name))
-        ]
+        trusted = {f".{name}" for name, part in self._parts[run].items() if saves_itself(part)}
+        weights = {
+            each.untyped_storage().data_ptr()
+            for network in self._networks(run)
+            for each in network.parameters()
+        }
+        changes = []
+        for owner, name, in_place in self._changes(run):
+            try:
+                saved = encoded(owner.values[name], () if in_place else weights)
+                changes.append([owner.path, name, in_place, saved])
+            except TypeError:
+                if name.startswith("_") or owner.path not in trusted:
+                    changes.append([owner.path, name, False, ["lost", None]])
         return {"changes": changes}
-
-    def _is_saved(self, part: Any, name: str, key: tuple[int, str, str]) -> bool:
-        """Whether the part's own state covers it, which takes an attribute there from the start."""
-        if not isinstance(part, Stateful) or self._first.get(key, "None") == "None":
-            return False
-        value, saves_itself = getattr(part, name), type(part).state_dict is not Stateful.state_dict
-        is_state = is_array(value) or isinstance(value, int | float)
-        return (is_state or saves_itself) and not name.startswith("_")
 
     def load_state_dict(self, run: int, state: State) -> None:
         owners = list(self._owners(run))
-        for path, name, saved in state["changes"]:
+        for path, name, in_place, saved in state["changes"]:
             matching = [owner for owner in owners if owner.path == path]
-            if saved is None or not matching:
+            try:
+                owner = next((each for each in matching if name in each.values), matching[0])
+                live = owner.values.get(name) if in_place else None
+                owner.assign(name, decoded(saved, self._device, live))
+            except LookupError:
                 self._restored = False
-                continue
-            owner = next((each for each in matching if name in each.values), matching[0])
-            self._restore(owner, name, saved)
-
-    def _restore(self, owner: _Owner, name: str, saved: dict[str, Any]) -> None:
-        live, dtype = owner.values.get(name), saved.get("dtype", "")
-        value: Any = saved.get("value")
-        if dtype.startswith("torch."):
-            device = live.device if isinstance(live, Tensor) else self._device
-            value = torch.tensor(saved["array"], dtype=getattr(torch, dtype[6:]), device=device)
-        elif dtype:
-            value = np.array(saved["array"], dtype)[()]
-        if isinstance(live, np.random.Generator):
-            live.bit_generator.state = saved["value"]
-        elif isinstance(live, Tensor | np.ndarray) and live.shape == getattr(value, "shape", None):
-            (live.detach() if isinstance(live, Tensor) else live)[...] = value
-        else:
-            owner.assign(name, value)

@@ -13,7 +13,8 @@ import torch
 from torch import Tensor, nn
 
 from rl_sweeps.compute.streams import GlobalGenerators, Streams
-from rl_sweeps.state import Open, State, Stateful, check_saveable
+from rl_sweeps.errors import UserError
+from rl_sweeps.state import Open, State, Stateful, is_array
 
 CACHE_LINE_BYTES = 64
 Part = TypeVar("Part")
@@ -53,15 +54,32 @@ def _joined(results: Sequence[Any], device: torch.device) -> Any:
     return torch.cat(tensors) if len(tensors) > 1 else tensors[0].contiguous()
 
 
+def saves_itself(part: Any) -> bool:
+    return type(part).state_dict not in (Stateful.state_dict, nn.Module.state_dict)
+
+
+def _prepare(part: Any, device: torch.device) -> None:
+    held = {**vars(part), **getattr(part, "_modules", {}), **getattr(part, "_parameters", {})}
+    optimises = any(isinstance(value, torch.optim.Optimizer) for value in held.values())
+    for name, value in held.items():
+        if isinstance(value, Tensor | nn.Module):
+            tensors = value.parameters() if isinstance(value, nn.Module) else [value]
+            if any(each.requires_grad for each in tensors) and not optimises and name[0] != "_":
+                raise UserError(
+                    f"Nothing would train {type(part).__name__}.{name}. Give the part an optimiser "
+                    "of its own, move it into the network, or call requires_grad_(False) on it."
+                )
+            if (moved := value.to(device)) is not value:
+                object.__setattr__(part, name, moved)
+
+
 class EachRun(Stateful):
     """Stands in for a pack's part: a call goes to each run's copy, and the results are joined."""
 
     def __init__(self, parts: list[Any], device: torch.device) -> None:
         self._parts, self._device = parts, device
         for part in parts:
-            tensors = {name: v for name, v in vars(part).items() if isinstance(v, Tensor)}
-            vars(part).update({name: tensor.to(device) for name, tensor in tensors.items()})
-            check_saveable(part, 1)
+            _prepare(part, device)
 
     def only(self, run: int) -> Any:
         return self._parts[run]
@@ -74,17 +92,29 @@ class EachRun(Stateful):
         return self._call("__call__", *arguments)
 
     def _call(self, method: str, *arguments: Any) -> Any:
-        results = [
-            getattr(part, method)(*(only(argument, run) for argument in arguments))
-            for run, part in enumerate(self._parts)
-        ]
+        results = []
+        for run, part in enumerate(self._parts):
+            shares = [only(argument, run) for argument in arguments]
+            results.append(getattr(part, method)(*shares))
+            for share in shares:
+                if hasattr(share, "write_back"):
+                    share.write_back()
         return _joined(results, self._device)
 
     def state_dict(self, run: int) -> State:
-        return Open(self._parts[run].state_dict(0))
+        """`LooseState` has a part's own attributes, which may change their shapes and types."""
+        if saves_itself(part := self._parts[run]):
+            return Open(part.state_dict(0))
+        return Open({n: v for n, v in Stateful.state_dict(part, 0).items() if isinstance(v, dict)})
 
     def load_state_dict(self, run: int, state: State) -> None:
-        self._parts[run].load_state_dict(0, state)
+        if saves_itself(part := self._parts[run]):
+            part.load_state_dict(0, state)
+            return
+        for name, live in Stateful.state_dict(part, 0).items():
+            if name in state and is_array(live):  # from format 1
+                live[...] = torch.tensor(state[name]) if isinstance(live, Tensor) else state[name]
+        Stateful.load_state_dict(part, 0, state)
 
 
 def for_pack(build: Callable[[AnyContext], Part], context: AnyContext) -> Part:

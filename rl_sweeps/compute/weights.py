@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rl_sweeps.compute.separate import Separate, one_run
+from rl_sweeps.compute.separate import Separate
 from rl_sweeps.errors import Unpackable, UserError
 from rl_sweeps.state import State, Stateful, stored_name
 
@@ -128,6 +128,12 @@ class Weights(Stateful):
 
     def differentiate(self, losses: Tensor, shares: Tensor) -> tuple[Tensor, ...]:
         """The gradient of the sum of `losses * shares`, for each parameter."""
+        home = self.flat.untyped_storage().data_ptr()
+        if any(each.untyped_storage().data_ptr() != home for each in self._parameters):
+            raise UserError(
+                "A parameter's `.data` was replaced, which the optimiser would miss. "
+                "Change its values in place, as with `parameter.data.copy_(new)`."
+            )
         total = _WeightedSum.apply(losses, shares)
         return torch.autograd.grad(total, self._parameters, materialize_grads=True)
 
@@ -171,14 +177,15 @@ class RunWeights:
     def __init__(self, pack: Weights, run: int) -> None:
         self._pack, self._run = pack, run
         self.flat = pack.flat[run : run + 1]
+        self.parameters = pack.by_name(pack.flat, run)
 
-    @property
-    def network(self) -> nn.Module:
-        return one_run(self._pack.network, self._run)
-
-    @property
-    def parameters(self) -> dict[str, Tensor]:
-        return self._pack.by_name(self._pack.flat, self._run)
+    def write_back(self) -> None:
+        """A part may have assigned new tensors in place of the live ones."""
+        live = RunWeights(self._pack, self._run)
+        given = self.parameters | {"": self.flat}
+        for name, tensor in (live.parameters | {"": live.flat}).items():
+            if given[name].data_ptr() != tensor.data_ptr():
+                tensor.copy_(given[name])
 
 
 class Moment(Stateful):

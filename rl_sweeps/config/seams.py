@@ -1,5 +1,7 @@
 """The groups that each change one step of the Q learner's update."""
 
+import copy
+import dataclasses
 import inspect
 import pkgutil
 from functools import cache
@@ -20,7 +22,7 @@ class SeamOption(Option):
     def build(self) -> Any:
         """The part, or None where the seam is left empty."""
         fields = {name: value for name, value in self if name not in Option.model_fields}
-        return self.PART and self.PART(**fields)
+        return self.PART and self.PART(**copy.deepcopy(fields))  # Runs share nothing.
 
     def needs(self) -> dict[str, str]:
         reason = f"{self.name} changes the update of dqn, c51, qr_dqn or iqn: choose one of those"
@@ -43,13 +45,16 @@ class SeamOption(Option):
 @cache
 def _option_for(group: Any, part: Any) -> Any:
     fields: dict[str, Any] = {}
+    declared = dataclasses.fields(part) if dataclasses.is_dataclass(part) else ()
+    made = {each.name: each.default_factory() for each in declared if callable(each.default_factory)}
     for name, argument in inspect.signature(part, eval_str=True).parameters.items():
         if argument.kind in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD):
             continue
         if name in Option.model_fields or name.startswith("_") or hasattr(group, name):
             raise UserError(f"{part.__name__} cannot have an argument called {name}: rename it.")
         kind = Any if argument.annotation is argument.empty else argument.annotation
-        fields[name] = kind, ... if argument.default is argument.empty else argument.default
+        default = made.get(name, argument.default)
+        fields[name] = kind, ... if default is argument.empty else default
     option = create_model(f"{part.__name__}Option", __base__=group, **fields)
     option.PART = part
     return option

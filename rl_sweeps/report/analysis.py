@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from rl_sweeps.errors import suggestion
 from rl_sweeps.labels import differences
 from rl_sweeps.report import statistics
 from rl_sweeps.report.load import RunData
 from rl_sweeps.report.pairs import Change, Pair, changes
 from rl_sweeps.report.scores import Scores, meaning
 from rl_sweeps.report.statistics import Estimate
-from rl_sweeps.report.study import Cell, Panel, Study
+from rl_sweeps.report.study import Cell, Panel, Study, is_effect
 from rl_sweeps.report.suites import Scaled, equal_budgets, normalised, suites
 
 # With fewer, not even a perfect separation of the seeds would be rare enough by chance.
@@ -132,7 +133,7 @@ def _standing(envs: list[Scaled], about: str, study: Study) -> Standing:
 
     def compare(ours: str, theirs: str) -> Comparison:
         pairs = zip(envs, standing.methods[theirs], standing.methods[ours], strict=True)
-        name = f"{called(ours)} in place of {called(theirs)}"
+        name = called(f"{called(ours)} in place of {called(theirs)}")
         return Comparison(name, [(env, [(before, after)]) for env, before, after in pairs])
 
     present = standing.methods.keys()
@@ -197,5 +198,10 @@ def analyse(study: Study) -> Analysis:
         if standings := [standing for standing in standings if standing.methods]:
             across.append(standings)
     analysis = Analysis(across, within, scores)
-    _adjust([each for standing in analysis.standings for each in standing.comparisons])
+    comparisons = [each for standing in analysis.standings for each in standing.comparisons]
+    names = {each.name for each in comparisons}
+    for name in filter(is_effect, config.names):  # It may yet appear, or `keep` left it out.
+        if config.called(name) not in names:
+            study.problems.append(f"names: no effect is called '{name}'. {suggestion(name, names)}")
+    _adjust(comparisons)
     return analysis

@@ -5,16 +5,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from rl_sweeps.labels import varying
-from rl_sweeps.report.study import Cell, as_number, plainest_first
+from rl_sweeps.report.study import EFFECTS, Cell, as_number, plainest_first
 
 MOST_COMPARED = 5  # values of a number; a longer sweep is read from its plot
-NAMES = {
-    ("algo.double", "false", "true"): "Double Q-learning",
-    ("network.dueling", "false", "true"): "The dueling head",
-    ("network", "feed_forward", "recurrent"): "Recurrence",
-    ("buffer", "uniform", "per"): "Prioritised replay",
-    ("exploration", "epsilon_greedy", "noisy"): "NoisyNet",
-}
 Pair = tuple[Cell, Cell]  # before and after
 
 
@@ -27,7 +20,7 @@ class Change(NamedTuple):
         before, after = (cell.spoken[self.key] for cell in pair)
         if before == after:  # One option's name has stood for two classes.
             before, after = self.before, self.after
-        return NAMES.get(self, f"{self.key}={after} in place of {before}")
+        return EFFECTS.get(self, f"{self.key}={after} in place of {before}")
 
 
 def alike_but_for(cells: Sequence[Cell]) -> Iterator[tuple[str, list[list[Cell]]]]:
@@ -80,7 +73,7 @@ def changes(cells: Sequence[Cell], baseline: Cell) -> dict[Change, list[Pair]]:
             ]
             for before, after in _matched(sides[0], sides[1], key):
                 backwards = Change(key, after.factors[key], reference)
-                if backwards in found or backwards in NAMES:
+                if backwards in found or backwards in EFFECTS:
                     found[backwards].append((after, before))
                 else:
                     found[Change(key, reference, after.factors[key])].append((before, after))

@@ -14,6 +14,13 @@ from rl_sweeps.report.config import ReportConfig
 from rl_sweeps.report.load import RunData
 
 RECORDING = ("eval.every_steps", "eval.periodic_episodes", "log.rows")
+EFFECTS = {
+    ("algo.double", "false", "true"): "Double Q-learning",
+    ("network.dueling", "false", "true"): "The dueling head",
+    ("network", "feed_forward", "recurrent"): "Recurrence",
+    ("buffer", "uniform", "per"): "Prioritised replay",
+    ("exploration", "epsilon_greedy", "noisy"): "NoisyNet",
+}
 
 
 @dataclass(eq=False)
@@ -184,6 +191,10 @@ def _kept(panels: list[Panel], config: ReportConfig) -> list[Panel]:
     return [panel for panel in panels if panel.cells]
 
 
+def is_effect(name: str) -> bool:
+    return " in place of " in name or name in EFFECTS.values()
+
+
 def _with_labels(config: ReportConfig, panels: list[Panel]) -> ReportConfig:
     """The config with its names checked, before `keep` removes any of them."""
     find, titles = _Finder(panels, config).label, [panel.title for panel in panels]
@@ -195,8 +206,7 @@ def _with_labels(config: ReportConfig, panels: list[Panel]) -> ReportConfig:
     keep = dict(config.keep)
     if "method" in keep:
         keep["method"] = [find(str(name), "keep") for name in keep["method"]]
-    effects = (name for name in config.names if " in place of " in name)
-    others = {*titles, *metrics, *config.score, *effects}
+    others = {*titles, *metrics, *config.score, *filter(is_effect, config.names)}
     checked = {
         "names": {find(name, "names", others): new for name, new in config.names.items()},
         "order": [find(name, "order", titles) for name in config.order],
