@@ -14,7 +14,7 @@ from rl_sweeps.compute.capture import Captured
 from rl_sweeps.compute.device import Hardware
 from rl_sweeps.compute.layers import compile_kernels
 from rl_sweeps.compute.loose import LooseState
-from rl_sweeps.compute.optimizers import Optimizer
+from rl_sweeps.compute.optimizers import Optimizer, TorchOptimizer
 from rl_sweeps.compute.separate import EachRun, one_run
 from rl_sweeps.compute.streams import GlobalGenerators
 from rl_sweeps.compute.weights import Weights
@@ -66,7 +66,7 @@ class NeuralTrainer(Trainer):
 
     def _ready(self, **networks: Weights) -> None:
         held = vars(self) | vars(self.agent)
-        parts = {name: part for name, part in held.items() if isinstance(part, EachRun)}
+        parts = {n: part for n, part in held.items() if isinstance(part, EachRun | TorchOptimizer)}
         networks["online"] = self.agent.weights
         self.loose.follow(
             [
@@ -142,11 +142,17 @@ class NeuralTrainer(Trainer):
             for name, each in vars(self).items()
             if isinstance(each, Captured)
         }
-        return [
+        notes = [
             f"{what} was not recorded, and so ran more slowly, because {why}."
             for what, why in refusals.items()
             if why
         ]
+        if self._setup.users_classes and (changed := self.loose.change_within("online")):
+            notes.append(
+                f"{changed} changes in training, but the target network, evaluation and the saved "
+                "policy get only parameters and buffers. If they need it, use `register_buffer`."
+            )
+        return notes
 
     def policy_arrays(self, run: int) -> dict[str, np.ndarray]:
         return self.agent.weights.arrays(run)

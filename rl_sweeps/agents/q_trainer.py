@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from rl_sweeps.agents.agent import QAgent
-from rl_sweeps.agents.hooks import Training
+from rl_sweeps.agents.hooks import Training, call_hook
 from rl_sweeps.agents.neural_trainer import NeuralTrainer, Setup
 from rl_sweeps.agents.seams import Bootstrap, Hook, Metric, Penalty, TargetUpdate
 from rl_sweeps.agents.update import Learner, Update
@@ -154,14 +154,8 @@ class QTrainer(NeuralTrainer):
         generators = GlobalGenerators(self._setup.seeds, purpose, self._hardware.device)
         for run in range(len(self._setup.seeds)):
             hook, training = only(self.hook, run), self._training(run, step, purpose)
-            before = _addresses(training)
             with generators.in_use(run), torch.no_grad():
-                self.averages.report(run, hook(training) or {})
-            if _addresses(training) != before:
-                raise UserError(
-                    f"{type(hook).__name__} replaced or froze a parameter, which the optimiser "
-                    "would miss. Change its values in place, as with `parameter.copy_(new)`."
-                )
+                self.averages.report(run, call_hook(hook, training))
 
     def _training(self, run: int, step: int, purpose: str) -> Training:
         seeds, fresh = self._setup.seeds[run : run + 1], itertools.count()
@@ -202,6 +196,11 @@ class QTrainer(NeuralTrainer):
             for run, row in enumerate(super().take_metrics())
         ]
 
+    def notes(self) -> list[str]:
+        never = self.hook and self._hook_steps > self.budget
+        unused = "The hook is never called, since its every_steps is more than the budget."
+        return super().notes() + [unused] * bool(never)
+
     def resumed(self) -> bool:
         if self.envs.restarted().any():
             self.store.restart(self.envs.restarted(), self.envs.observations)
@@ -214,10 +213,3 @@ def _period(hook: Hook) -> int:
     if not isinstance(period, int) or period < 1:
         raise UserError("A hook needs `every_steps`: the agent steps between calls, 1 or more.")
     return period
-
-
-def _addresses(training: Training) -> list[dict[str, tuple[int, bool]]]:
-    return [
-        {name: (each.data_ptr(), each.requires_grad) for name, each in network.named_parameters()}
-        for network in (training.network, training.target_network)
-    ]

@@ -12,7 +12,9 @@ from torch.utils._pytree import tree_leaves
 
 Procedure = Callable[[], object]
 
-COMPUTE_NOTHING = {"_unsafe_view", "empty", "empty_like", "empty_strided", "new_empty"}
+COMPUTE_NOTHING = {
+    *("_unsafe_view", "unsafe_split", "empty", "empty_like", "empty_strided", "new_empty"),
+}
 # Torch's own bindings take half as long to call as the operators, with the same arguments here.
 SAME_IN_PYTHON = {
     *("add", "sub", "mul", "div", "bmm", "baddbmm", "addcmul", "sigmoid", "tanh", "sum", "argmax"),
@@ -48,7 +50,8 @@ def bind(op: Any, args: Any, kwargs: dict[str, Any], outputs: list[Any]) -> Proc
         return partial(outputs[0].copy_, args[0])
     if (writer := _writing_overload(op)) and None not in outputs:
         names = [argument.name for argument in writer._schema.arguments if argument.is_out]
-        return _in_torch(writer, args, kwargs | dict(zip(names, outputs, strict=True)))
+        if len(names) == len(outputs):  # Otherwise one of them is a list.
+            return _in_torch(writer, args, kwargs | dict(zip(names, outputs, strict=True)))
     return partial(_run_and_copy, partial(op, *args, **kwargs), outputs)
 
 

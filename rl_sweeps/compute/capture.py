@@ -64,7 +64,7 @@ class Captured:
             return
         earlier, hosts = self._watch, host_state()
         guards = Guards(earlier) if earlier else None
-        recorder = _Recorder(self._device, binds=earlier is not None)
+        recorder = _Recorder(self._device, self._generators, binds=earlier is not None)
         with recorder, Watch() as watch:
             self._backend.warm_up(self._function)
         self._watch, self._attempts = watch, self._attempts - 1
@@ -195,8 +195,9 @@ def run_foreign(kernel: Procedure) -> None:
 class _Recorder(TorchDispatchMode):
     """Notes each operation, and the tensors that outlast the call and that it may change."""
 
-    def __init__(self, device: torch.device, binds: bool) -> None:
+    def __init__(self, device: torch.device, generators: list[Any], binds: bool) -> None:
         super().__init__()
+        self._generators = {generator._cdata for generator in generators}
         self._on_gpu, self._made = device.type == "cuda", set[int]()
         self.binds = binds and not self._on_gpu
         self.kernels: list[Procedure] = []
@@ -220,12 +221,15 @@ class _Recorder(TorchDispatchMode):
         return result
 
     def _note(self, op: Any, args: Any, kwargs: dict[str, Any], result: Any) -> str | None:
-        operands = [each for each in tree_leaves((args, kwargs)) if isinstance(each, Tensor)]
+        given = tree_leaves((args, kwargs))
+        operands = [each for each in given if isinstance(each, Tensor)]
         outputs = [each for each in tree_leaves(result) if isinstance(each, Tensor)]
         if _needs_values(op, operands):
             return f"{place_of(sys._getframe())} reads a tensor's values back into Python"
         if any(each.is_cuda != self._on_gpu or each.is_sparse for each in operands + outputs):
             return f"{place_of(sys._getframe())} uses a tensor that is sparse or on another device"
+        if {each._cdata for each in given if isinstance(each, torch.Generator)} - self._generators:
+            return f"{place_of(sys._getframe())} draws from a generator of its own"
         self.operations += 1
         known = {each.untyped_storage().data_ptr() for each in operands}
         written = _written(op, args, kwargs)

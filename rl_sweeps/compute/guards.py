@@ -160,6 +160,7 @@ class Guards:
         self._slots: dict[tuple[int, str], _Slot] = {}
         self._containers: dict[int, tuple[str, Collection[Any]]] = {}
         self._opaque: dict[int, tuple[str, Any, Any]] = {}
+        self._tensors: dict[int, tuple[str, Tensor, Tensor]] = {}
         self._absent: dict[int, tuple[str, dict[str, Any], set[str]]] = {}
         for each in watch.calls:
             names, seen, module = names_in(each.frame.f_code), set[int](), each.frame.f_globals
@@ -186,8 +187,10 @@ class Guards:
         self, owner: Any, holder: Any, label: str, names: set[str], seen: set[int]
     ) -> None:
         for name in names & holder.keys():
-            if not _is_fixed(owner, name, holder[name]) and self._lasts(owner):
+            if not _is_fixed(owner, holder[name]) and self._lasts(owner):
                 self._slots[id(owner), name] = _Slot(f"{label}.{name}", holder, name)
+                if type(tensor := holder[name]) is Tensor and not _is_ours(owner):
+                    self._tensors[id(tensor)] = f"{label}.{name}.data", tensor, tensor.detach()
             self._visit(holder[name], f"{label}.{name}", names, seen)
 
     def _visit(self, value: Any, label: str, names: set[str], seen: set[int]) -> None:
@@ -241,6 +244,9 @@ class Guards:
         for label, value, before in self._opaque.values():
             if contents(value) != before:
                 return label
+        for label, tensor, alias in self._tensors.values():
+            if tensor.data_ptr() != alias.data_ptr():
+                return label
         try:
             values = self._read()
         except KeyError as deleted:
@@ -284,8 +290,12 @@ def _module_of(owner: Any) -> str:
     return (owner if isinstance(owner, type) else type(owner)).__module__
 
 
-def _is_fixed(owner: Any, name: str, value: Any) -> bool:
-    if not _module_of(owner).startswith(("rl_sweeps.", "namedtuple_")):
+def _is_ours(owner: Any) -> bool:
+    return _module_of(owner).startswith(("rl_sweeps.", "namedtuple_"))
+
+
+def _is_fixed(owner: Any, value: Any) -> bool:
+    if not _is_ours(owner):
         return False
     if isinstance(owner, dict | ModuleType | type):
         return callable(value) or isinstance(value, ModuleType | property | cached_property)

@@ -1,8 +1,9 @@
 """The state of users' code, wherever it is kept: in attributes, closures, classes and modules."""
 
+import inspect
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
@@ -11,7 +12,15 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
-from rl_sweeps.compute.guards import CONTAINERS, PLAIN, Attributes, contents, is_library, names_in, slots_of
+from rl_sweeps.compute.guards import (
+    CONTAINERS,
+    PLAIN,
+    Attributes,
+    contents,
+    is_library,
+    names_in,
+    slots_of,
+)
 from rl_sweeps.compute.separate import saves_itself
 from rl_sweeps.compute.values import accessors, decoded, encoded
 from rl_sweeps.state import State, Stateful
@@ -24,6 +33,7 @@ class _Owner(NamedTuple):
     values: Mapping[str, Any]
     assign: Callable[[str, Any], None]
     is_shared: bool  # by all the runs of a process
+    buffers: Collection[str] = ()
 
 
 @cache
@@ -59,7 +69,7 @@ class _Search:
         return not is_tool and (isinstance(value, nn.Module) or not callable(value))
 
     def owners(self, value: Any, path: str, shared: bool) -> Iterator[_Owner]:
-        if isinstance(value, PLAIN) or id(value) in self._seen or accessors(value):
+        if isinstance(value, PLAIN) or id(value) in self._seen:
             return
         self._seen[id(value)] = value
         # Classes come first, so that whatever they lead to is known to be shared.
@@ -95,7 +105,14 @@ class _Search:
             values = {name: each for name, each in values.items() if name not in OF_EVERY_MODULE}
             values |= {name: tensors[name] for name in sorted(unsaved)}
             assign = partial(setattr, value)
-        return [_Owner(path, values, assign, shared)]
+        buffers = value._buffers if isinstance(value, nn.Module) else ()
+        owners = [_Owner(path, values, assign, shared, buffers)]
+        if isinstance(value, torch.optim.Optimizer):
+            del values["state"]
+            for index, group in enumerate(values.pop("param_groups")):
+                settings = {name: each for name, each in group.items() if name != "params"}
+                owners.append(_Owner(f"{path}.{index}", settings, group.__setitem__, shared))
+        return owners
 
 
 def _of_function(function: FunctionType, path: str, shared: bool) -> list[_Owner]:
@@ -131,6 +148,8 @@ def _members(value: Any) -> Mapping[Any, Any]:
 def _fingerprint(value: Any) -> Any:
     if isinstance(value, (*CONTAINERS, tuple)):
         return list(map(_fingerprint, value.items() if isinstance(value, dict) else value))
+    if isinstance(value, FunctionType):  # Torch wraps an optimiser's `step` when it is first made.
+        return id(inspect.unwrap(value))
     return contents(methods[0]() if (methods := accessors(value)) else value)
 
 
@@ -152,7 +171,8 @@ class LooseState(Stateful):
                 self._first.setdefault(key, (owner.values[name], _fingerprint(owner.values[name])))
 
     def _networks(self, run: int) -> list[nn.Module]:
-        return [part for part in self._parts[run].values() if not isinstance(part, Stateful)]
+        modules = (part for part in self._parts[run].values() if isinstance(part, nn.Module))
+        return [module for module in modules if not isinstance(module, Stateful)]
 
     def _owners(self, run: int) -> Iterator[_Owner]:
         search = _Search(self._classes, self._networks(run))
@@ -163,16 +183,30 @@ class LooseState(Stateful):
             for name in owner.values:
                 yield owner, name, (-1 if owner.is_shared else run, owner.path, name)
 
-    def _changes(self, run: int, shared_only: bool = False) -> Iterator[tuple[_Owner, str, bool]]:
+    def _changes(
+        self, run: int, counts: Callable[[_Owner], bool] = bool
+    ) -> Iterator[tuple[_Owner, str, bool]]:
         """With whether the value was changed in place."""
         for owner, name, key in self._places(run):
             value, (first, before) = owner.values[name], self._first.get(key, (None, None))
-            if (owner.is_shared or not shared_only) and _fingerprint(value) != before:
+            if counts(owner) and _fingerprint(value) != before:
                 yield owner, name, value is first
 
     def shared_change(self) -> str | None:
         """Something that has changed in a class or a module, which a pack's runs would share."""
-        return next((f"{o.path}.{name}" for o, name, _ in self._changes(0, shared_only=True)), None)
+        changes = self._changes(0, lambda owner: owner.is_shared)
+        return next((f"{owner.path}.{name}" for owner, name, _ in changes), None)
+
+    def change_within(self, network: str) -> str | None:
+        """An attribute that has changed in this network, and that a copy of its weights lacks."""
+        changes = self._changes(0, lambda owner: owner.path.startswith(f".{network}."))
+        plain = (
+            f"{owner.path.removeprefix(f'.{network}.')}.{name}"
+            for owner, name, _ in changes
+            # Torch's own layers work out the last two from their parameters.
+            if name not in owner.buffers and name not in ("weight", "_flat_weights")
+        )
+        return next(plain, None)
 
     def was_restored(self) -> bool:
         return self._restored
@@ -191,7 +225,7 @@ class LooseState(Stateful):
                 changes.append([owner.path, name, in_place, saved])
             except TypeError:
                 if name.startswith("_") or owner.path not in trusted:
-                    changes.append([owner.path, name, False, ["lost", None]])
+                    changes.append([owner.path, name, False, ["lost", []]])
         return {"changes": changes}
 
     def load_state_dict(self, run: int, state: State) -> None:

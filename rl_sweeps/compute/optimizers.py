@@ -158,6 +158,7 @@ class TorchOptimizer(Optimizer):
         if descent.weight_decay is not None:
             settings["weight_decay"] = descent.weight_decay
         self._named = [self._own_tensors(run) for run in range(len(weights.flat))]
+        self._live = [(own, own.detach()) for ours in self._named for own in ours.values()]
         try:
             self._each = [kind(list(ours.values()), **settings | arguments) for ours in self._named]
         except (TypeError, ValueError) as error:
@@ -182,6 +183,12 @@ class TorchOptimizer(Optimizer):
             for group in optimizer.param_groups:
                 group["lr"] = lr
             optimizer.step()
+        for own, live in self._live:
+            if own.data_ptr() != live.data_ptr():  # after `parameter.data = ...`
+                own.data = live.copy_(own.detach())
+
+    def only(self, run: int) -> torch.optim.Optimizer:
+        return self._each[run]
 
     def moments(self, run: int) -> dict[str, dict[str, Any]]:
         state = self._each[run].state

@@ -55,7 +55,8 @@ def _joined(results: Sequence[Any], device: torch.device) -> Any:
 
 
 def saves_itself(part: Any) -> bool:
-    return type(part).state_dict not in (Stateful.state_dict, nn.Module.state_dict)
+    inherited = Stateful.state_dict, nn.Module.state_dict
+    return isinstance(part, Stateful) and type(part).state_dict not in inherited
 
 
 def _prepare(part: Any, device: torch.device) -> None:

@@ -4,6 +4,7 @@ import base64
 import random
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,6 @@ MAPPINGS = {kind.__name__: kind for kind in (dict, OrderedDict, Counter, default
 FACTORIES = {str(kind): kind for kind in (None, int, float, list, dict, set)}  # of a defaultdict
 # These give and take their state whole.
 KEEPERS: dict[type, tuple[str, str]] = {
-    np.random.BitGenerator: ("__getstate__", "__setstate__"),
     np.random.RandomState: ("get_state", "set_state"),
     random.Random: ("getstate", "setstate"),
     torch.Generator: ("get_state", "set_state"),
@@ -26,7 +26,8 @@ KEEPERS: dict[type, tuple[str, str]] = {
 
 def accessors(value: Any) -> list[Any]:
     """The methods that get and set the state of a generator or an optimiser."""
-    value = value.bit_generator if isinstance(value, np.random.Generator) else value
+    if isinstance(value, np.random.Generator):
+        return [partial(act, value.bit_generator, "state") for act in (getattr, setattr)]
     names = next((names for kind, names in KEEPERS.items() if isinstance(value, kind)), ())
     return [getattr(value, name) for name in names]
 
@@ -57,7 +58,7 @@ def _text(array: Any) -> str:
 
 
 def decoded(saved: Any, device: torch.device, live: Any = None) -> Any:
-    """As much as fits goes into `live`, which others may share. Raises LookupError if it must."""
+    """What fits goes into `live`, which others may share. Raises LookupError for a misfit."""
     if not isinstance(saved, list):
         return saved
     kind, content, *details = saved

@@ -46,7 +46,9 @@ class SeamOption(Option):
 def _option_for(group: Any, part: Any) -> Any:
     fields: dict[str, Any] = {}
     declared = dataclasses.fields(part) if dataclasses.is_dataclass(part) else ()
-    made = {each.name: each.default_factory() for each in declared if callable(each.default_factory)}
+    made = {
+        each.name: each.default_factory() for each in declared if callable(each.default_factory)
+    }
     for name, argument in inspect.signature(part, eval_str=True).parameters.items():
         if argument.kind in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD):
             continue

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from rl_sweeps.compute.device import Hardware
+from rl_sweeps.compute.separate import only
 from rl_sweeps.envs.base import EnvSpec
 from rl_sweeps.envs.frames import Observed, Range
 from rl_sweeps.errors import UserError
@@ -49,7 +50,15 @@ class Blueprint:
             for array in self.spec.arrays
         ]
         inputs = Inputs(self.spec, scales)
-        torso = layers.separately(self.own_torso) if self.own_torso else self.torso(layers)
+
+        def own_torso(alone: LayerFactory) -> nn.Module:
+            assert self.own_torso
+            torso = self.own_torso(alone)
+            if any(map(nn.parameter.is_lazy, torso.parameters())):
+                torso.eval()(only(inputs(self._blanks(runs)), 0))  # It draws its weights only now.
+            return torso
+
+        torso = layers.separately(own_torso) if self.own_torso else self.torso(layers)
         features = _width(torso, inputs(self._blanks(runs)), runs)
         core: nn.Module = NoMemory()
         widths = [features, self.widths[-1]]
