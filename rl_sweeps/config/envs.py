@@ -26,7 +26,11 @@ _DESCRIBED: dict[str, "Described"] = {}  # describing an env means making one
 
 def forget_envs() -> None:
     """A script or a notebook may have defined an env anew since its last launch."""
-    _DESCRIBED.clear()
+    if _DESCRIBED:
+        from rl_sweeps.envs.shared import Loan
+
+        Loan.end_any()
+        _DESCRIBED.clear()
 
 
 def as_in_format_1(settings: dict[str, Any]) -> dict[str, Any]:

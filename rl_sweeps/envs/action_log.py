@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+QUICK_SECONDS = 20
 REPLAY_SECONDS = 600  # A longer replay could use up a requeued job's time, and every later one's.
 
 
@@ -19,6 +20,9 @@ class ActionLog:
     def add(self, actions: list[int], seconds: float) -> None:
         self._log.fromlist(actions)
         self._seconds += seconds
+
+    def is_quick_to_replay(self) -> bool:
+        return self.keeps_all and self._seconds < QUICK_SECONDS
 
     def steps(self) -> np.ndarray:
         """A copy, as [step, env]."""

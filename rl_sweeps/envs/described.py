@@ -9,11 +9,9 @@ from rl_sweeps.envs.codec import Codec
 from rl_sweeps.envs.forks import Forked
 from rl_sweeps.envs.frames import Observed, Range
 from rl_sweeps.envs.making import Blueprint
-from rl_sweeps.envs.probe import GLANCE_STEPS, Glance, Probe, Survey
+from rl_sweeps.envs.probe import GLANCE_STEPS, SLOW_STEP_SECONDS, Glance, Probe, Survey
 from rl_sweeps.envs.shared import Loan
 from rl_sweeps.errors import UserError
-
-SLOW_STEP_SECONDS = 5e-4  # far longer than a message to another process takes
 
 
 class Described:
@@ -65,11 +63,15 @@ class Described:
             return self.blueprint.isolate
         return not self.blueprint.self_contained and self.survey.shares_state
 
+    @property
+    def hides_state(self) -> bool:
+        return self.shares_state and not self.survey.undoable
+
     def needs_fork(self, packed: bool) -> bool:
         """A lone run stays in this process if it can, where a debugger or a script can see it."""
         if self.blueprint.isolate or not self.shares_state:
             return self.shares_state
-        return self._may_fork and (packed or Loan.is_out() or not self.survey.undoable)
+        return self._may_fork and (packed or Loan.is_out() or self.hides_state)
 
     def _usual_range(self, index: int) -> Range | None:
         part = self.codec.parts[index]

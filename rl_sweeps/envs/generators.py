@@ -7,7 +7,7 @@ step, so the states are copied as raw memory: their `getstate` would cost more t
 
 import ctypes
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from functools import lru_cache, wraps
 from typing import Any, TypeVar, cast
@@ -21,6 +21,7 @@ MT19937_BYTES = 625 * 4  # its 624 words, and its place among them
 _entropy: Any = np.random.bit_generator  # its `randbits` seeds what is given no seed
 get_bit_generator: Any = vars(np.random)["get_bit_generator"]
 _python: Any = vars(random)["_inst"]
+_SEED_RANDOM = random.Random.seed
 _numpy = vars(np.random.mtrand)["_rand"]
 
 
@@ -58,13 +59,23 @@ def _present_states() -> tuple[Any, ...]:
     return numpy_states, _PYTHON_STATE.tobytes(), _python.gauss_next, _entropy.randbits
 
 
+def _seed_from_global(generator: random.Random, a: Any = None, version: int = 2) -> None:
+    _SEED_RANDOM(generator, random.getrandbits(64) if a is None else a, version)
+
+
+def _seed_new_randoms(from_global: bool) -> None:
+    """Whether `random.Random()` takes its seed from the global generator, or from the system."""
+    type.__setattr__(random.Random, "seed", _seed_from_global if from_global else _SEED_RANDOM)
+
+
 class Generators:
     """After `install`, the global generators are these. `put_back` returns the process's own."""
 
-    def __init__(self, with_torch: bool = False) -> None:
-        self._states = _present_states()
+    def __init__(self, names: Container[str] = ()) -> None:
+        """`names` are those in the env's code. What is dear to swap is swapped only if named."""
+        self._states, self._makes_random = _present_states(), "Random" in names
         self._torch: Any = None
-        if with_torch:
+        if "torch" in names:
             import torch
 
             self._torch, self._torch_state = torch.default_generator, torch.get_rng_state()
@@ -75,6 +86,8 @@ class Generators:
         leaving._states, _holder["installed"] = _present_states(), self
         numpy_states, _PYTHON_STATE[:], _python.gauss_next, _entropy.randbits = self._states
         _numpy_state(get_bit_generator())[:], _SPARE_NORMAL[:] = numpy_states
+        if leaving._makes_random or self._makes_random:
+            _seed_new_randoms(self._makes_random)
         if leaving._torch:
             leaving._swap_torch()
         if self._torch:
@@ -120,20 +133,15 @@ class Generators:
 
     @contextmanager
     def making(self, seed: int) -> Iterator[None]:
-        """For importing and making an env, which is also when it would call `random.Random()`."""
-        seed_of: Any = random.Random.seed
-
-        def seed_from_ours(generator: random.Random, a: Any = None, version: int = 2) -> None:
-            seed_of(generator, random.getrandbits(64) if a is None else a, version)
-
+        """For importing and making an env."""
         self.seed(seed)
-        random.Random.seed = seed_from_ours  # type: ignore[method-assign, assignment]
+        _seed_new_randoms(True)
         try:
             yield
             self.drew_in_making = self.drew()
         finally:
             put_back()
-            random.Random.seed = seed_of  # type: ignore[method-assign]
+            _seed_new_randoms(False)
 
 
 _holder = {"installed": Generators()}

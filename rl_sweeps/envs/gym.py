@@ -28,9 +28,9 @@ def _shared_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
 class GymEnvs(VectorEnv):
     """A checkpoint holds the actions taken, and the variables that play has changed.
 
-    To resume, each env plays its present episode again, and its variables are put back. If that
-    cannot be seen to restore everything, the run's whole history is played again instead. Where
-    that would take too long, the variables alone serve, provided that none is hidden.
+    To resume, the run's whole history is played again if that is quick. Otherwise each env plays
+    its present episode again, and its variables are put back. If that cannot be seen to restore
+    everything, the history is played after all, or past `REPLAY_SECONDS` the variables alone serve.
     """
 
     def __init__(
@@ -59,7 +59,6 @@ class GymEnvs(VectorEnv):
         try:
             for run in range(runs):
                 self._make_teams(run)
-                self._all(run, "start")
         except BaseException:
             self.close()
             raise
@@ -75,6 +74,7 @@ class GymEnvs(VectorEnv):
         forks = self._cores > 1 or env.needs_fork(self._packed)
         self._apart = forks and self._cores == 1  # whether the run has one process to itself
         self._teams[run] = Forked(builds) if forks else Here(builds)
+        self._all(run, "start")
 
     def _all(self, run: int, method: str, *arguments: Any) -> list[Any]:
         return self._teams[run].call(method, *arguments)
@@ -174,21 +174,30 @@ class GymEnvs(VectorEnv):
         def restore() -> bool:
             return all(self._all(run, "restore", saved, shared))
 
-        alike = self._replay_episodes(run, saved)
-        complete = restore() and all(self._all(run, "sees_all"))
-        if alike and complete:
-            return True
-        if log.keeps_all:
+        def from_variables() -> tuple[bool, bool]:
+            alike = self._replay_episodes(run, saved)
+            seen = restore() and all(self._all(run, "sees_all")) and not self._env.hides_state
+            return alike, seen
+
+        if not log.is_quick_to_replay():
+            alike, complete = from_variables()
+            if alike and complete:
+                return True
+            if not log.keeps_all:
+                if (
+                    complete
+                    and not self._env.blueprint.self_contained
+                    and self._env.repeats_itself()
+                ):
+                    self._all(run, "load_players", saved)
+                    self.observations[run], self._restarted[run] = frames, False
+                    return True
+                return False
             self._make_teams(run)
-            if all(self._all(run, "replay_history", saved, log.steps(), self._limit)):
-                self._restarted[run] = False
-                return restore()
-            self._replay_episodes(run, saved)
-            restore()
-        elif complete and not self._env.blueprint.self_contained and self._env.repeats_itself():
-            self._all(run, "load_players", saved)
-            self.observations[run], self._restarted[run] = frames, False
-            return True
+        if all(self._all(run, "replay_history", saved, log.steps(), self._limit)):
+            self._restarted[run] = False
+            return restore()
+        from_variables()
         return False
 
     def restarted(self) -> np.ndarray:

@@ -14,7 +14,7 @@ import gymnasium
 from gymnasium.wrappers import TimeLimit
 
 from rl_sweeps.envs.generators import Generators
-from rl_sweeps.envs.shared import mention_torch, shared_places
+from rl_sweeps.envs.shared import shared_places, words_in
 from rl_sweeps.envs.snapshot import Namespace
 from rl_sweeps.errors import UserError, suggestion
 
@@ -28,7 +28,7 @@ ALE_FRAMES = 108_000  # ALE's ids register no time limit, and end by themselves 
 def _imported(name: str) -> Any:
     """What `module` or `module:attribute` names. Whatever the import draws is seeded."""
     try:
-        with Generators(with_torch="torch" in sys.modules).making(0):
+        with Generators(sys.modules).making(0):
             return pkgutil.resolve_name(name if ":" in name else f"{name}:")
     except (
         ImportError,
@@ -149,8 +149,8 @@ class Blueprint:
         return shared_places(self.modules, [*self.makers, *added])
 
     @cached_property
-    def uses_torch(self) -> bool:
-        return mention_torch(self.shared_places())
+    def words(self) -> set[str]:
+        return words_in(self.shared_places())
 
     @property
     def chosen_limit(self) -> int | None:
@@ -167,7 +167,7 @@ class Blueprint:
             return gymnasium.make(self.registration, limit and -1, True, **kwargs)
 
         try:
-            with (generators or Generators(self.uses_torch)).making(self.make_seed):
+            with (generators or Generators(self.words)).making(self.make_seed):
                 env = _call(make, maker, kwargs)
                 for wrapper, entry in zip(wrappers, self.wrappers, strict=True):
                     culprit = f"{entry['kind']} in env.wrappers"

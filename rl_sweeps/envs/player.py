@@ -58,7 +58,7 @@ class Player:
     def __init__(
         self, blueprint: Blueprint, codec: Codec, frame: np.ndarray, render: bool = False
     ) -> None:
-        generators = Generators(blueprint.uses_torch)
+        generators = Generators(blueprint.words)
         self.env: Any = blueprint.make(render=render, generators=generators)
         self.made_at_random = generators.drew_in_making
         # `act` does the work of the outermost time limit.

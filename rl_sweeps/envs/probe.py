@@ -1,5 +1,7 @@
 """What must be known of an env before it trains, found by making it and playing a little."""
 
+import os
+import sys
 import time
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -16,12 +18,14 @@ from rl_sweeps.envs.generators import Generators, putting_back
 from rl_sweeps.envs.making import Blueprint, time_limit
 from rl_sweeps.envs.player import Player, unpacked
 from rl_sweeps.envs.scale import usual_range
-from rl_sweeps.envs.shared import Loan
+from rl_sweeps.envs.shared import Loan, shared_places
 from rl_sweeps.envs.snapshot import ITERATOR, Watch
 from rl_sweeps.envs.spaces import parts_in_format_1, parts_of
 from rl_sweeps.errors import UserError
 
-GLANCE_STEPS = 3
+STEPS_READ, GLANCE_STEPS = 3, 30  # More are timed while first calls may be what makes them slow.
+SLOW_STEP_SECONDS = 5e-4  # far longer than a message to another process takes
+SURELY_SLOW_SECONDS = 2e-2
 SURVEY_STEPS = 80  # in each of three envs
 SURVEY_LIMITS = 8, SURVEY_STEPS, SURVEY_STEPS  # Short episodes show what only a reset changes.
 
@@ -40,7 +44,7 @@ class Survey(NamedTuple):
 
     ranges: list[Range | None]  # for each part
     shares_state: bool  # whether play changes the env's classes or modules
-    undoable: bool  # whether such changes can be undone, for the next run in the process
+    undoable: bool  # whether such changes can all be seen, saved and undone
     checksum: int  # of all that it showed
 
 
@@ -60,7 +64,7 @@ class Probe:
     @putting_back
     def glance(self) -> Glance:
         blueprint = self._blueprint
-        generators = Generators(blueprint.uses_torch)
+        generators = Generators(blueprint.words)
         with closing(blueprint.make(generators=generators)) as env:
             generators.install()
             space, actions = env.observation_space, Actions(env.action_space, blueprint.name)
@@ -92,13 +96,15 @@ class Probe:
             return keys, 0
         with suppress(Exception):
             keys.update(info)
-            for _ in range(self._glance_steps):
+            for step in range(self._glance_steps):
+                if step >= STEPS_READ and not SLOW_STEP_SECONDS < min(times) < SURELY_SLOW_SECONDS:
+                    break
                 heeded = self._blueprint.action_mask is not False and info.get(MASK) is not None
                 action = codec.action(int(codec.action.legal(info[MASK]).argmax()) if heeded else 0)
                 started = time.perf_counter()
                 *_, terminated, truncated, info = env.step(action)
                 times.append(time.perf_counter() - started)
-                keys.update(info)
+                keys.update(info if step < STEPS_READ else ())
                 if terminated or truncated:
                     info = env.reset()[1]
         return keys, min(times, default=0)
@@ -149,12 +155,20 @@ class Probe:
     def survey(self, codec: Codec, time_limit: int) -> Survey:
         frame = np.zeros(codec.frame.shape, codec.frame.dtype)
         frames: list[np.ndarray] = []
-        draws, shared, checksums = np.random.default_rng(0), None, []
-        unplayed = Watch(self._blueprint.shared_places())
+        draws, checksums = np.random.default_rng(0), []
+        places, modules = self._blueprint.shared_places(), set(sys.modules)
+        unplayed = Watch(places)
+        watches: list[Watch] = []
         for limit in SURVEY_LIMITS:
             player = Player(self._blueprint, codec, frame)
-            # From now on, since the first env to be made may fill caches that never change again.
-            shared = shared or Watch(self._blueprint.shared_places())
+            # Not before, since the first env to be made or played may set what never changes again.
+            if not watches:
+                watches.append(Watch(places))
+            elif len(watches) == 1:
+                imported = [sys.modules[name] for name in sys.modules.keys() - modules]
+                watches.append(
+                    Watch(shared_places([], imported) | {"environ": vars(os.environ)["_data"]})
+                )
             with closing(player.env), suppress(Exception):
                 ended = True
                 for _ in range(SURVEY_STEPS):
@@ -169,8 +183,8 @@ class Probe:
                     checksums.append(player.checksum)
         seen = codec.arrays(np.array(frames, frame.dtype).reshape(-1, *frame.shape))
         ranges = [usual_range(*pair) for pair in zip(codec.parts, seen, strict=False)]
-        assert shared is not None
-        hidden = shared.first.has(ITERATOR)
+        shared, unsaved = watches
+        hidden = shared.first.has(ITERATOR) or bool(unsaved.changes())
         shares_state = hidden or bool(shared.changes())
         undoable = unplayed.restore({}) and not hidden
         return Survey(ranges, shares_state, undoable, hash(tuple(checksums)))

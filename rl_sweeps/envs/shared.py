@@ -5,6 +5,7 @@ import re
 import sys
 import sysconfig
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -29,15 +30,23 @@ def shared_places(modules: list[str], makers: list[Any]) -> dict[str, Namespace]
     """
     packages, script = {name.partition(".")[0] for name in modules}, sys.modules["__main__"]
     found: dict[str, Namespace] = {}
-    seen, named = set(), set()
-    waiting: list[Any] = [getattr(maker, "func", maker) for maker in makers]
+    seen: set[int] = set()
+    named: set[str] = set()
+    waiting: list[Any] = list(makers)
     while waiting:
         place = waiting.pop()
-        place = place.__func__ if isinstance(place, classmethod | staticmethod) else place
-        if not isinstance(place, ModuleType | type | FunctionType) or id(place) in seen:
+        if isinstance(place, classmethod | staticmethod):
+            place = place.__func__
+        elif not isinstance(place, ModuleType | type | FunctionType):
+            place = place.func if isinstance(place, partial) else type(place)
+        if id(place) in seen or not isinstance(place, ModuleType | type | FunctionType):
             continue
         seen.add(id(place))
-        name = place.__name__ if isinstance(place, ModuleType) else str(place.__module__)
+        name = (
+            place.__name__
+            if isinstance(place, ModuleType)
+            else str(getattr(place, "__module__", ""))
+        )
         module, package = sys.modules.get(name), name.partition(".")[0]
         file = getattr(module, "__file__", None)
         own = (
@@ -53,20 +62,22 @@ def shared_places(modules: list[str], makers: list[Any]) -> dict[str, Namespace]
             found[title] = Namespace(place, None)
             waiting += [*vars(place).values(), *getattr(place, "__mro__", ())]
         elif module is script:
-            names = vars(script).keys() & _names_in(place.__code__)
-            named |= names
-            waiting += [vars(script)[name] for name in names]
+            named.update(names := set(_names_in(place.__code__)))
+            waiting += [vars(script)[name] for name in names & vars(script).keys()]
     if named:
         found["__main__"] = Namespace(script, named)
     return dict(sorted(found.items()))
 
 
-def mention_torch(places: dict[str, Namespace]) -> bool:
-    if "__main__" in places and "torch" in (places["__main__"].names or ()):
-        return True
-    files = [getattr(place.holder, "__file__", "") for place in places.values() if not place.names]
-    sources = [Path(file).read_bytes() for file in files if str(file).endswith(".py")]
-    return any(re.search(rb"(import|from) .*\btorch\b", source) for source in sources)
+def words_in(places: dict[str, Namespace]) -> set[str]:
+    """Those of the modules' source, and the names in a script's code."""
+    words: set[str] = set()
+    for holder, names in places.values():
+        if names is not None:
+            words |= names
+        elif (file := Path(getattr(holder, "__file__", ""))).suffix == ".py" and file.exists():
+            words.update(re.findall(r"\w+", re.sub(r"#.*", "", file.read_text("latin-1"))))
+    return words
 
 
 class Loan:
@@ -82,6 +93,12 @@ class Loan:
     def end(self) -> None:
         """The changes stay for now, where a script or a notebook can look at them."""
         self._left = self._watch.changes()
+
+    @classmethod
+    def end_any(cls) -> None:
+        """For envs that nobody closed."""
+        if cls._latest and cls.is_out():
+            cls._latest.end()
 
     @classmethod
     def is_out(cls) -> bool:

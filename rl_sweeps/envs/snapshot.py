@@ -4,6 +4,7 @@ Only numbers, text, arrays, containers of those and the states of generators are
 only inside objects that exist already. So, unlike a pickle, a snapshot cannot run anything.
 """
 
+import inspect
 import json
 import random
 import re
@@ -11,7 +12,7 @@ import zlib
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterator
 from enum import Enum
-from functools import partial
+from functools import cache, partial
 from io import IOBase
 from types import (
     BuiltinMethodType,
@@ -34,6 +35,7 @@ LARGEST_BYTES = 2**20  # a larger value is compared by its checksum, and cannot 
 SEQUENCES = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
 MAPPINGS = {kind.__name__: kind for kind in (dict, Counter, OrderedDict)}
 FACTORIES = {kind.__name__: kind for kind in (int, float, list, set, dict)}  # of a defaultdict
+CACHED = type(cache(int))
 NAMED = (type, FunctionType, Enum, range, bytes, slice)  # compared by their description
 CONSTANTS = (type, ModuleType, Enum, range, bytes, slice, np.dtype, GenericAlias, UnionType)
 # These modules' objects hold nothing that decides what an env does.
@@ -123,28 +125,39 @@ def _members(value: Any) -> list[Member] | None:
     for kinds, names in (
         (np.random.Generator, ["bit_generator"]),
         (np.random.BitGenerator, ["state"]),
-        (FunctionType, ["__closure__", "__defaults__", "__dict__"]),
+        (FunctionType, ["__closure__", "__defaults__", "__kwdefaults__", "__dict__"]),
         (MethodType | BuiltinMethodType | MethodWrapperType, ["__self__"]),
+        (staticmethod | classmethod, ["__func__"]),
         (partial, ["func", "args", "keywords"]),
         (CellType, ["cell_contents"]),
     ):
         if isinstance(value, kinds):
             return _attributes(value, names)
     kind = type(value)
-    is_python = kind.__new__ is object.__new__ and not getattr(kind, "__slots__", None)
-    if (is_python or kind is SimpleNamespace) and hasattr(value, "__dict__"):
-        held = vars(value)
-        return [(name, entry, partial(held.__setitem__, name)) for name, entry in held.items()]
+    if kind is CACHED and not inspect.signature(value).parameters and value.cache_info().currsize:
+        return [("result", value(), None)]  # the usual way to keep one object for everybody
+    if kind.__new__ is object.__new__ or kind is SimpleNamespace:
+        held: Any = getattr(value, "__dict__", None)
+        slots = [name for base in kind.__mro__ for name in getattr(base, "__slots__", ())]
+        if held is not None or slots:
+            filled = [name for name in slots if hasattr(value, name) and name[:2] != "__"]
+            members: list[Member] = [(n, held[n], partial(held.__setitem__, n)) for n in held or ()]
+            return members + _attributes(value, filled)
     return [] if callable(value) or hasattr(kind, "__get__") else None
 
 
 def _attributes(holder: Any, names: list[str]) -> list[Member]:
-    return [(name, getattr(holder, name), partial(setattr, holder, name)) for name in names]
+    """Past any `__setattr__`, such as a frozen dataclass's."""
+    return [(n, getattr(holder, n), partial(object.__setattr__, holder, n)) for n in names]
 
 
 def _steady(value: Any) -> str:
     """A description that is the same in every process."""
     return re.sub(r"0x[0-9a-f]+", "", repr(value))
+
+
+def _checksum(value: Any) -> int:
+    return zlib.crc32(_steady(value).encode())
 
 
 class Namespace(NamedTuple):
@@ -199,7 +212,7 @@ class Snapshot:
             self.texts[path] = f"{CHECKSUM}{zlib.crc32(np.ascontiguousarray(value).data)}"
             return []
         if isinstance(value, NAMED):
-            self.texts[path] = f"{CHECKSUM}{zlib.crc32(_steady(value).encode())}"
+            self.texts[path] = f"{CHECKSUM}{_checksum(value)}"
         home = str(getattr(type(value), "__module__", "")).partition(".")[0]
         if isinstance(value, CONSTANTS) or home in INERT_MODULES or is_global(value):
             return []
@@ -207,11 +220,11 @@ class Snapshot:
             self.generators.append(value)
         if (members := _members(value)) is None:
             runs_out = isinstance(value, Iterator) and not isinstance(value, IOBase)
-            self.texts[path] = ITERATOR if runs_out else OPAQUE
+            self.texts[path] = f"{ITERATOR if runs_out else OPAQUE}{_checksum(value)}"
         return members or []
 
     def has(self, *marks: str) -> bool:
-        return any(text in marks for text in self.texts.values())
+        return any(text.startswith(marks) for text in self.texts.values())
 
     def changes_since(self, earlier: dict[str, str]) -> dict[str, str | None]:
         """None marks a variable that has gone."""

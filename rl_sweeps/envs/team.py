@@ -123,8 +123,7 @@ class Team:
         return player.allows(action) and not player.act(action, limit)[2]
 
     def replay_history(self, saved: list[dict[str, Any]], history: np.ndarray, limit: int) -> bool:
-        """Play all of the run again, [step, env]. Says whether all of it showed the same."""
-        self.start()
+        """Play the run again, [step, env], from its start. Says whether it showed the same."""
         pairs = list(zip(self._players, self._numbers, strict=True))
         for actions in map(np.ndarray.tolist, history):
             if not all(player.allows(actions[number]) for player, number in pairs):

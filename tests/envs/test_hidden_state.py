@@ -11,12 +11,14 @@ import numpy as np
 import odd_envs
 import pytest
 from env_helpers import built, gym, odd, played, resumed
+from helpers import TINY, outcome, planned, rows, train_here
 
 from rl_sweeps.envs import action_log
 from rl_sweeps.envs.shared import Loan
 from rl_sweeps.envs.snapshot import Watch
 from rl_sweeps.envs.team import Team
 from rl_sweeps.errors import Unpackable, UserError
+from rl_sweeps.sweeps.worker import train
 
 
 @pytest.fixture(autouse=True)
@@ -26,7 +28,7 @@ def _no_loan_is_left_open(monkeypatch):
     monkeypatch.setattr(odd_envs.Ripening, "resets_of_class", 0)
 
 
-SOURCES = ["numpy", "normal", "python", "gauss", "own", "plain", "fresh"]
+SOURCES = ["numpy", "normal", "python", "gauss", "own", "plain", "fresh", "fresh_plain"]
 SLOW = 6e-4
 
 
@@ -75,9 +77,10 @@ def test_a_random_map_follows_make_seed():
     assert (cells(0) == cells(0)).all() and (cells(0) != cells(1)).any()
 
 
-@pytest.mark.parametrize("place", ["instance", "list", "hidden", "class", "module"])
-@pytest.mark.parametrize("steps", [10, 50])
-def test_state_across_episodes_resumes_exactly(place, steps, tmp_path):
+@pytest.mark.parametrize("place", ["instance", "list", "hidden", "class", "module", "slots"])
+@pytest.mark.parametrize(("steps", "quick"), [(10, 0), (50, 0), (50, 20)])
+def test_state_across_episodes_resumes_exactly(place, steps, quick, tmp_path, monkeypatch):
+    monkeypatch.setattr(action_log, "QUICK_SECONDS", quick)
     option = odd("Ripening", place=place)
     with closing(built(option)) as envs:
         played(envs, steps)
@@ -96,6 +99,41 @@ def test_shared_state_reaches_no_other_run_and_no_evaluation(place):
     assert odd_envs.resets_of_module + odd_envs.Ripening.resets_of_class == 22  # It ran here.
     with closing(built(option)) as again:
         assert played(again, 30) == shown
+
+
+@pytest.mark.parametrize(
+    ("name", "top", "count"),
+    [
+        ("buffer", "n = bytearray()", "n.append(0); return len(n)"),
+        ("cached", "n = functools.cache(lambda: [])", "n().append(0); return len(n())"),
+        ("helper", "from tally import n", "n.all.append(0); return len(n.all)"),
+        ("lazy", "", "from tally import n; n.all.append(0); return len(n.all)"),
+        ("environ", "", "os.environ['N'] = n = os.getenv('N', '') + 'x'; return len(n)"),
+    ],
+)
+def test_state_in_odd_places_is_kept_apart_and_resumed(name, top, count, tmp_path, monkeypatch):
+    (tmp_path / f"tally_{name}.py").write_text("class Tally:\n    all = []\nn = Tally()")
+    code = f"import functools, os, odd_envs\n{top}\nclass Env(odd_envs.Ripening):\n"
+    code += f"    def count(self, seed):\n        {count}"
+    (tmp_path / f"in_{name}.py").write_text(code.replace("tally", f"tally_{name}"))
+    monkeypatch.syspath_prepend(tmp_path)
+    option = gym(f"in_{name}:Env", place=None)
+    with closing(built(option)) as envs, closing(built(option, seeds=(1, 0))) as pack:
+        assert played(envs, 10) == played(pack, 10, run=1)
+        with closing(resumed(envs, option, tmp_path / "saved")) as fresh:
+            assert fresh.exact() and played(fresh, 20) == played(envs, 20)
+
+
+@pytest.mark.parametrize("algo", [TINY, "algo=a2c steps=240 num_envs=4"])
+def test_a_run_on_such_an_env_ends_the_same_alone_packed_and_resumed(algo, tmp_path):
+    env = "env=gym env.id=odd_envs:Ripening-v0 env.kwargs={place:class,after:40,noise:1}"
+    words = f"{algo} {env} eval.episodes=2 eval.every_steps=80 eval.periodic_episodes=1 log.rows=6"
+    (folder,) = planned(words, tmp_path / "a")
+    train([folder], 1, lambda: len(rows(folder)) >= 2)
+    assert folder.result()["status"] == "interrupted"
+    train([folder], 1, lambda: False)
+    assert folder.result()["resumed_exactly"] and rows(folder)[-1]["train_return"] == 15
+    assert outcome(folder) == outcome(train_here(f"{words} seed=0,1", tmp_path / "b")[0])
 
 
 def test_the_variables_of_a_script_count_if_its_env_names_them(tmp_path, monkeypatch):
@@ -123,6 +161,7 @@ def test_shared_state_that_comes_late_breaks_up_the_pack():
 
 def test_a_plain_env_resumes_without_replaying_its_history(tmp_path, monkeypatch):
     monkeypatch.delattr(Team, "replay_history")
+    monkeypatch.setattr(action_log, "QUICK_SECONDS", 0)
     option = odd("Ripening", place="list", after=100)
     envs = built(option)
     played(envs, 100)

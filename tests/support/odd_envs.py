@@ -94,6 +94,7 @@ class Drawing(gymnasium.Env):
             "gauss": random.gauss,
             "own": self.own.random,
             "plain": self.plain.random,
+            "fresh_plain": lambda: random.Random().random(),
             "fresh": lambda: np.random.default_rng().random(),
         }[self.source]()
 
@@ -106,7 +107,12 @@ class Drawing(gymnasium.Env):
         return seen, float(action), seen[1] > 0.8, False, {"process": os.getpid()}
 
 
-resets_of_module = 0
+class Slotted:
+    __slots__ = ("resets",)
+
+
+resets_of_module, slotted = 0, Slotted()
+slotted.resets = 0
 
 
 class Ripening(gymnasium.Env):
@@ -130,6 +136,9 @@ class Ripening(gymnasium.Env):
         if self.place == "module":
             resets_of_module += 1
             return resets_of_module
+        if self.place == "slots":
+            slotted.resets += 1
+            return slotted.resets
         if self.place == "list":
             self.seeds.append(seed)
             return len(self.seeds)
