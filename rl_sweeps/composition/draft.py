@@ -91,6 +91,9 @@ class Draft:
         files: Pairs = [(f"{group}.name", _class_name(choices[group])) for group in GROUPS]
         files += [(overlay, choices.get(overlay)) for overlay in OVERLAYS]
         files += [pair for layer in composed.layers for pair in fields_in(layer)]
+        for key, kind in overrides:  # algo.kind=c51 is no longer dqn. A user's class refines one.
+            if key in CHOICES and key.endswith(".kind") and str(kind).isidentifier():
+                files += [(key.replace(".kind", ".name"), kind)] * (dict(files).get(key) != kind)
         return cls(
             choices, files, overrides, composed.settings.get("recipe") or {}, composed.layers
         )

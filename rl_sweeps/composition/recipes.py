@@ -87,6 +87,8 @@ def _check_conditions(title: str, place: str, catalogue: Catalogue) -> None:
         try:
             if key in (*GROUPS, "variant"):
                 catalogue.check(key, value)
+            elif key == "seed":
+                raise UserError("Seeds share their settings, so the seed cannot be a condition.")
             elif field_of(key) not in every_field() and key.partition(".")[0] not in own:
                 hint = nearest_field(key, [*every_field(), *GROUPS])
                 raise UserError(f"Unknown field '{key}'. {hint}")

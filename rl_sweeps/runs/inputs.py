@@ -18,7 +18,7 @@ MOST_COPIED_BYTES = 2**28  # by one process. Larger files are known by their siz
 
 
 def digest_of(path: Path) -> str | None:
-    """Of a file's contents, or of the names of a folder's data files. None if it is missing."""
+    """Of a file's contents, or of the names in a folder but for code. None if it is missing."""
     try:
         about = path.stat()
         return _digest(path, about.st_size, about.st_mtime_ns, about.st_ctime_ns)
@@ -29,8 +29,8 @@ def digest_of(path: Path) -> str | None:
 @lru_cache(100_000)
 def _digest(path: Path, size: int, modified: int, _changed: int) -> str:
     if path.is_dir():
-        names = (file.name for file in path.iterdir() if file.is_file() and file.suffix != ".py")
-        content = os.fsencode("/".join(sorted(name for name in names if name[0] != ".")))
+        names = (file.name for file in path.iterdir() if file.suffix != ".py")
+        content = os.fsencode("/".join(sorted(n for n in names if not n.startswith((".", "__")))))
     elif size > MOST_COPIED_BYTES:
         content = f"{size} {modified}".encode()
     else:

@@ -16,6 +16,7 @@ from rl_sweeps.runs.folder import MANIFEST, POLICY, read_json
 from rl_sweeps.runs.record import LIBRARIES, Mishap
 from rl_sweeps.sources import digest, training_sources
 from rl_sweeps.sweeps.process import CALLER
+from rl_sweeps.sweeps.rehearsal import rehearse_imports
 from rl_sweeps.sweeps.script import Script
 from rl_sweeps.sweeps.usage import (
     REFERENCE,
@@ -138,6 +139,15 @@ class Code:
         self.modules |= used
         return digest(module.file for module in used.values()) if used else None
 
+    def add_what_imports_read(self) -> None:
+        """The source does not show a name that is computed."""
+        read, written = rehearse_imports({name: each.file for name, each in self.modules.items()})
+        self.use(each.module for each in read if each.module)
+        data = {Path(each.path) for each in read if not each.module}
+        data -= {module.file for module in self.modules.values()}
+        for name, module in self.modules.items():
+            self.modules[name] = module._replace(data=(module.data | data) - written)
+
 
 def _is_users(module: str) -> bool:
     """Results record the versions of our own libraries."""
@@ -150,9 +160,12 @@ def _combined(digests: list[Any]) -> str:
 
 
 def fingerprint(configs: Iterable[RunConfig]) -> Code:
-    code = Code({OURS: package_digest()})
+    code, may_fork = Code({OURS: package_digest()}), True
     for config in configs:
         code.add(config)
+        may_fork &= getattr(config.env, "isolate", None) is not False
+    if may_fork:
+        code.add_what_imports_read()
     # What trains is then whatever this process holds, which no other may take for the files.
     if code.in_script and (stale := code.stale_modules()):
         loaded = [os.getpid(), *(id(sys.modules[name].__spec__) for name in stale)]

@@ -28,7 +28,7 @@ SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/")
 IMPORTER = "<frozen importlib"
 INSPECTORS = ("/linecache.py", "/bdb.py", "/pdb.py")  # They read source, on nobody's behalf.
 WRITING = os.O_WRONLY | os.O_RDWR
-EVENTS = frozenset({"open", "os.listdir", "os.scandir", "os.rename"})
+EVENTS = frozenset({"open", "os.listdir", "os.scandir", "os.rename", "exec"})
 FLAGS = 2**20
 
 _real_open = io.open
@@ -82,7 +82,7 @@ class Reader:
         self.modules = {each.module: each for each in known if each.module}
         self._files = {Path(p).absolute(): each for each in known for p in (each.name, each.path)}
         self._served = mmap.mmap(-1, FLAGS)  # by a name's hash, and shared with forked envs
-        self._written: set[Path] = set()
+        self.written: set[Path] = set()
         self._busy = threading.local()
         self._bystanders = {thread.ident for thread in threading.enumerate()}
         self._bystanders.remove(threading.get_ident())
@@ -117,12 +117,12 @@ class Reader:
                     found = self._inputs.find(Path(origin))
                     self.modules[name] = found or self._inputs.freeze(Path(origin), name)
 
-    def _input(self, path: Path) -> Input | None:
+    def _input(self, path: Path, *, importing: bool = False) -> Input | None:
         """What is known of a file that is about to be read, which is frozen now if it is new."""
-        if path in self._files or path in self._written:
+        if path in self._files or path in self.written:
             return self._files.get(path)
         foreign = is_library(str(path)) or str(path).startswith(SYSTEM)
-        if foreign or path.is_relative_to(self._sweep) or not _user_is_calling(importing=False):
+        if foreign or path.is_relative_to(self._sweep) or not _user_is_calling(importing=importing):
             return None
         if path.is_file() or path.is_dir():
             nearby = path.is_relative_to(Path.cwd())  # What lies elsewhere may be private.
@@ -148,12 +148,17 @@ class Reader:
         if not writing:
             if (frozen := self._stale(path)) and not frozen.module:
                 raise _edited(frozen)
-        elif path not in self._written and not path.is_relative_to(self._sweep):
-            self._written.add(path)
+        elif path not in self.written and not path.is_relative_to(self._sweep):
+            self.written.add(path)
             with self._unwatched():
                 for place in (path, path.parent):
                     if (frozen := self._inputs.find(place)) and frozen.digest:
                         self._files[place] = self._inputs.disown(frozen)
+
+    def notice_code(self, path: Path) -> None:
+        """A file that is run by its path, whose source Python skips if it has the bytecode."""
+        with self._unwatched():
+            self._input(path, importing=True)
 
     def verify_read(self, paths: set[Path]) -> None:
         """Compiled libraries open files behind Python's back, where no copy can be put in."""
@@ -170,7 +175,10 @@ def _path(given: Any) -> Path | None:
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if event in EVENTS and _active and _active[-1].is_watching():
         renaming = event == "os.rename"
-        if path := _path(arguments[renaming]):
+        if event == "exec":
+            if (file := getattr(arguments[0], "co_filename", "")).endswith(".py"):
+                _active[-1].notice_code(Path(file).absolute())
+        elif path := _path(arguments[renaming]):
             writing = renaming or (event == "open" and bool(arguments[2] & WRITING))
             if event.startswith("os.") and sys._getframe(1).f_code.co_filename.startswith(IMPORTER):
                 return

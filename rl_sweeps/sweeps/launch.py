@@ -11,6 +11,7 @@ from rl_sweeps.config.policy_algos import A3COption
 from rl_sweeps.errors import UserError
 from rl_sweeps.labels import counted
 from rl_sweeps.runs.folder import MANIFEST, PROGRESS, RunFolder, find_runs, read_json
+from rl_sweeps.runs.inputs import Input, Inputs
 from rl_sweeps.sweeps.cancel import CANCEL_REQUEST
 from rl_sweeps.sweeps.claim import enqueue, sole_launcher
 from rl_sweeps.sweeps.cluster import follow_jobs, submit
@@ -27,6 +28,7 @@ from rl_sweeps.sweeps.summary import print_plan, tracking_mode
 from rl_sweeps.tracking.account import require_login
 
 STOPPING = "Saving, then stopping. Ctrl-C again does not wait"
+_read_here: dict[str, set[Input]] = {}  # by the runs of each module, which may have kept the data
 
 
 def launch(plan: Plan, command: str | None) -> list[Status] | None:
@@ -89,6 +91,9 @@ def _trains_in_launcher(plan: Plan) -> bool:
     # A3C's processes would each run the caller's script again.
     if not (in_script or (single and not isinstance(config.algo, A3COption))):
         return False
+    read = (each for name in plan.code.modules for each in _read_here.get(name, ()))
+    if not in_script and any(each.is_edited() for each in read):
+        return False
     if stale := plan.code.stale_modules():
         outcome = "Reload it if you have not." if in_script else "A fresh process will train."
         console.print(f"{', '.join(stale)} may have been edited since its import. {outcome}")
@@ -117,6 +122,8 @@ def _run_locally(plan: Plan, launcher: LocalLauncher, command: str | None) -> di
             )
         pool = Host(packs, machine) if here else Pool(packs, machine, launcher.runs_per_gpu)
         _see_through(plan, pool, received)
+    for name in plan.code.modules if here else ():
+        _read_here.setdefault(name, set()).update(Inputs(plan.path).all())
     return pool.unrecorded
 
 
