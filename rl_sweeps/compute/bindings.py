@@ -5,10 +5,11 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
+
+from rl_sweeps.compute.cpu.fusion import TYPES, Instructions, instructions
 
 Procedure = Callable[[], object]
 
@@ -21,27 +22,22 @@ SAME_IN_PYTHON = {
     *("gather", "index_select", "cat", "stack", "lt", "gt", "where", "cumsum", "abs"),
     *("add_", "mul_", "div_", "abs_", "relu_", "copy_", "clamp_min_", "uniform_", "normal_"),
 }
-# Numpy's take less again, which counts where tensors are small.
-SAME_IN_NUMPY = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "abs": np.abs,
-    "lt": np.less,
-}
-NUMPY_TYPES = {torch.float32, torch.float64, torch.int64, torch.uint8, torch.bool}
-SMALL, SHORT_ROW = 4096, 64  # entries
+SHORT_ROW = 64  # entries: numpy copies such rows faster than torch does
 
 
-def bind(op: Any, args: Any, kwargs: dict[str, Any], outputs: list[Any]) -> Procedure | None:
+def bind(
+    op: Any, args: Any, kwargs: dict[str, Any], outputs: list[Any]
+) -> Procedure | Instructions | None:
     """None for an operation that only makes a view, or room."""
     name = op.overloadpacket.__name__
     if name == "lift_fresh":  # `torch.tensor(0.0)` starts anew in each call, whatever it became.
         return partial(args[0].copy_, args[0].clone())
     if op.is_view or torch.Tag.inplace_view in op.tags or name in COMPUTE_NOTHING:
         return None
-    if call := _in_numpy(name.removesuffix("_"), args, kwargs, outputs):
-        return call
+    if small := instructions(name.removesuffix("_"), args, kwargs, outputs):
+        return small
+    if name == "index_select" and args[1] == 0 and _has_short_rows(args[0]):
+        return partial(args[0].numpy().take, args[2].numpy(), 0, outputs[0].numpy())
     if op._schema.is_mutable:
         return _in_torch(op, args, kwargs)
     if name in ("zeros", "zeros_like", "new_zeros"):
@@ -55,26 +51,10 @@ def bind(op: Any, args: Any, kwargs: dict[str, Any], outputs: list[Any]) -> Proc
     return partial(_run_and_copy, partial(op, *args, **kwargs), outputs)
 
 
-def _in_numpy(name: str, args: Any, kwargs: dict[str, Any], outputs: list[Any]) -> Procedure | None:
-    tensors = [value for value in args if isinstance(value, Tensor)]
-    if not tensors or len(outputs) != 1 or not isinstance(outputs[0], Tensor):
-        return None
-    if any(t.dtype not in NUMPY_TYPES or not t.is_cpu for t in (*tensors, outputs[0])):
-        return None
-    first, out = tensors[0].numpy(), outputs[0].numpy()
-    if name == "index_select" and args[1] == 0 and math.prod(first.shape[1:]) <= SHORT_ROW:
-        return partial(first.take, args[2].numpy(), 0, out) if first.flags.c_contiguous else None
-    if out.size > SMALL:
-        return None
-    if name in ("copy", "clone", "_to_copy"):
-        return partial(np.copyto, out, tensors[-1].numpy(), "unsafe")
-    # The two libraries promote types differently, so only operands of one type qualify.
-    alike = all(t.dtype == tensors[0].dtype for t in tensors) and set(kwargs) <= {"out"}
-    if name in SAME_IN_NUMPY and alike and (name == "lt" or out.dtype == first.dtype):
-        operands = [value.numpy() if isinstance(value, Tensor) else value for value in args]
-        if len(operands) == SAME_IN_NUMPY[name].nin:
-            return partial(SAME_IN_NUMPY[name], *operands, out)
-    return None
+def _has_short_rows(table: Tensor) -> bool:
+    return (
+        table.dtype in TYPES and table.is_contiguous() and math.prod(table.shape[1:]) <= SHORT_ROW
+    )
 
 
 def _in_torch(op: Any, args: Any, kwargs: dict[str, Any]) -> Procedure:

@@ -12,17 +12,18 @@ import weakref
 from collections import defaultdict
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from rl_sweeps.compute.bindings import Procedure, bind
+from rl_sweeps.compute.cpu.fusion import Instructions, fused
 from rl_sweeps.compute.device import Hardware
 from rl_sweeps.compute.guards import Guards, Watch, place_of
 from rl_sweeps.compute.streams import Streams, default_generators, host_state
 
+Kernel = Procedure | Instructions
 ATTEMPTS = 3  # to see the same code run twice in a row: a first call may fill caches
 COMPARISONS = {"cpu": 1, "cuda": 3}
 # A GPU does not sum in a fixed order, so a replay may miss by this share of what the call changed.
@@ -131,10 +132,10 @@ class KernelList:
         function()
 
     def record(self, function: Procedure, recorder: "_Recorder", generators: list[Any]) -> None:
-        self._kernels = recorder.needed_kernels()
+        self._kernels = fused(recorder.needed_kernels())
 
     def replay(self) -> None:
-        with torch._C._AutoDispatchBelowADInplaceOrView(), np.errstate(all="ignore"):
+        with torch._C._AutoDispatchBelowADInplaceOrView():
             for kernel in self._kernels:
                 kernel()
 
@@ -200,10 +201,10 @@ class _Recorder(TorchDispatchMode):
         self._generators = {generator._cdata for generator in generators}
         self._on_gpu, self._made = device.type == "cuda", set[int]()
         self.binds = binds and not self._on_gpu
-        self.kernels: list[Procedure] = []
+        self.kernels: list[Kernel] = []
         self.state: dict[int, Tensor] = {}
         self.operations = 0
-        self._constants: dict[int, Procedure] = {}  # the kernel that fills each, by its address
+        self._constants: dict[int, Kernel] = {}  # the kernel that fills each, by its address
         self.problem: str | None = None
 
     @classmethod
@@ -250,7 +251,7 @@ class _Recorder(TorchDispatchMode):
         return None
 
     def _note_constants(
-        self, op: Any, kernel: Procedure, read: set[int], outputs: list[Tensor], written: list[Any]
+        self, op: Any, kernel: Kernel, read: set[int], outputs: list[Tensor], written: list[Any]
     ) -> None:
         """What follows from no changing input is worked out once, unless it is written to."""
         name = op.overloadpacket.__name__
@@ -263,7 +264,7 @@ class _Recorder(TorchDispatchMode):
         ):
             self._constants[outputs[0].untyped_storage().data_ptr()] = kernel
 
-    def needed_kernels(self) -> list[Procedure]:
+    def needed_kernels(self) -> list[Kernel]:
         constant = {id(kernel) for kernel in self._constants.values()}
         return [kernel for kernel in self.kernels if id(kernel) not in constant]
 

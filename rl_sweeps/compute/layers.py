@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rl_sweeps.compute.cpu import cells, pixels, rectified
+from rl_sweeps.compute.cpu import cells, fusion, pixels, rectified
 
 _PLAIN = ContextVar("plain_torch", default=False)
 
@@ -77,6 +77,7 @@ def compile_kernels(threads: int, screens: bool) -> None:
     """For torch's present number of threads, so that compiling is no part of the training time."""
     inputs, weight = torch.ones(1, 2, 1), torch.ones(1, 1, 1, requires_grad=True)
     affine(inputs, weight, weight, relu=True).sum().backward()
+    fusion.compiled()
     if screens:
         weight, bias = torch.ones(pixels.FILTERS, 1, 8, 8), torch.ones(pixels.FILTERS)
         blank = torch.zeros(2, 1, pixels.SIDE, pixels.SIDE, dtype=torch.uint8)

@@ -19,7 +19,9 @@ VARIANTS = [f"variant={name}" for name in (*SEVEN, "combined", "rainbow")] + [
     "env=gym env.id=odd_envs:Strict-v0",
     "env=gym env.id=odd_envs:SeeAndRead-v0",
 ]
-DENSE_CONVOLUTIONS = f"{toy('Showing')} env.kwargs.space=rgb network.torso=nature {TINY} network.frame_stack=2"
+DENSE_CONVOLUTIONS = (
+    f"{toy('Showing')} env.kwargs.space=rgb network.torso=nature {TINY} network.frame_stack=2"
+)
 ACTOR_CRITIC = "algo=a2c network=recurrent steps=640 num_envs=4 env.max_episode_steps=9"
 PQN = "algo=pqn steps=128 num_envs=4 algo.rollout_steps=16 env.max_episode_steps=9"
 DEVICES = ["cpu", pytest.param("cuda:0", marks=pytest.mark.cuda)]
