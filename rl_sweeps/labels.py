@@ -56,7 +56,8 @@ def method_name(settings: Settings) -> str:
     parts = [chosen[group] for group in METHOD_GROUPS[1:] if chosen[group] not in PLAINEST]
     if (n_step := settings["buffer"]["n_step"]) != 1:
         parts.append(f"{n_step}-step")
-    parts += [chosen[group] for group, default in SEAM_DEFAULTS.items() if chosen[group] != default]
+    seams = (group for group in SEAM_DEFAULTS if group != "metric")  # That only watches.
+    parts += [chosen[group] for group in seams if chosen[group] != SEAM_DEFAULTS[group]]
     return "+".join([chosen["algo"], *parts])
 
 
@@ -155,7 +156,9 @@ def told_apart(given: Sequence[Names], *layers: Sequence[Factors]) -> list[Names
 def distinctions(all_settings: Sequence[Settings]) -> list[list[Factors]]:
     """Layers for `told_apart`. A recipe or an option comes first, as it implies many settings."""
     bundles = [options(each) | {"recipe": shown(each.get("recipe"))} for each in all_settings]
-    return [bundles, [factors(settings) for settings in all_settings]]
+    everything = [factors(settings) for settings in all_settings]
+    # A grown run's budget usually tells it apart already.
+    return [bundles, [each | {"schedule_steps": ""} for each in everything], everything]
 
 
 def names(all_settings: Sequence[Settings]) -> list[Names]:

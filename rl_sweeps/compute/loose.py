@@ -108,8 +108,8 @@ class _Search:
         buffers = value._buffers if isinstance(value, nn.Module) else ()
         owners = [_Owner(path, values, assign, shared, buffers)]
         if isinstance(value, torch.optim.Optimizer):
-            del values["state"]
-            for index, group in enumerate(values.pop("param_groups")):
+            del values["state"], values["param_groups"]
+            for index, group in enumerate(value.param_groups):
                 settings = {name: each for name, each in group.items() if name != "params"}
                 owners.append(_Owner(f"{path}.{index}", settings, group.__setitem__, shared))
         return owners
@@ -123,7 +123,10 @@ def _of_function(function: FunctionType, path: str, shared: bool) -> list[_Owner
     held |= vars(function) | {"__defaults__": function.__defaults__}
 
     def assign(name: str, new: Any) -> None:
-        setattr(*((cells[name], "cell_contents") if name in cells else (function, name)), new)
+        if name in cells:
+            cells[name].cell_contents = new
+        else:
+            setattr(function, name, new)
 
     return [
         _Owner(function.__module__, named, module.__setitem__, True),

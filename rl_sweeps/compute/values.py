@@ -74,9 +74,8 @@ def decoded(saved: Any, device: torch.device, live: Any = None) -> Any:
         if live is None:
             live = defaultdict(FACTORIES[details[0]]) if kind == "defaultdict" else MAPPINGS[kind]()
     else:
-        fits = kind in ("list", "tuple") and len(live or ()) == len(content)
-        pairs = zip(content, live if fits and content else [None] * len(content), strict=True)
-        items = [decoded(each, device, old) for each, old in pairs]
+        fits = kind in ("list", "tuple") and live and len(live) == len(content)
+        items = [decoded(each, device, live[i] if fits else None) for i, each in enumerate(content)]
         if live is None or kind in ("tuple", "frozenset"):
             return deque(items, *details) if kind == "deque" else SEQUENCES[kind](items)
     live.clear()

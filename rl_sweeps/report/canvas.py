@@ -91,7 +91,10 @@ class Canvas:
         if (length := self.length(text := " ".join(text.split()))) <= room:
             return text
         characters = max(8, int(0.93 * len(text) * room / length))
-        return textwrap.fill(text, characters, max_lines=MOST_LINES, placeholder="...")
+        spaced = text.replace("+", "+\t")  # A method's name may break between its components.
+        lines = textwrap.TextWrapper(characters, max_lines=MOST_LINES, placeholder="...")
+        lines.expand_tabs = lines.replace_whitespace = False
+        return lines.fill(spaced).replace("\t", "")
 
     def plots(
         self,

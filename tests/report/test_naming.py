@@ -1,6 +1,6 @@
-"""A report's config can rename an effect, and is told of a name that no effect has."""
+"""What a report calls methods and effects."""
 
-from invented import invent
+from invented import invent, study_of
 
 from rl_sweeps.report.analysis import analyse
 from rl_sweeps.report.config import ReportConfig
@@ -15,3 +15,14 @@ def test_effects_are_renamed_and_a_mistyped_one_is_pointed_out(tmp_path):
     assert "PER" in {each.name for each in analyse(study).standings[0].effects.values()}
     (problem,) = study.problems
     assert "no effect is called 'algo.lr=0.3 in" in problem and "algo.lr=0.2 in" in problem
+
+
+def test_a_metric_leaves_the_methods_their_names(tmp_path):
+    invent("buffer=uniform,per metric=ideas.dormant_units:DormantUnits seed=0", tmp_path)
+    assert study_of(tmp_path, baseline="dqn").methods == ["dqn", "dqn+per"]
+
+
+def test_a_grown_run_is_named_by_its_budget(tmp_path):
+    for budget in ("steps=2000", "steps=4000 schedule_steps=2000"):
+        invent(f"{budget} seed=0", tmp_path)
+    assert study_of(tmp_path).methods == ["dqn steps=2000", "dqn steps=4000"]
