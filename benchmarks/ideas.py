@@ -59,6 +59,7 @@ def against_the_release():
     for work, overrides in {
         "CartPole DQN, 1 seed": CARTPOLE,
         f"CartPole DQN, {5 * CORES} seeds": TEN_SEEDS,
+        "CartPole DQN through Gymnasium": f"{CARTPOLE} env=gym env.id=CartPole-v1 steps=20000",
         "Space Invaders DQN, batch 32 every 4 steps": ATARI,
         "-m algo=dqn buffer=per,uniform": "algo=dqn buffer=per,uniform report=true",
     }.items():

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
-from rl_sweeps.compute.cpu.fusion import TYPES, Instructions, instructions
+from rl_sweeps.compute.fusion import TYPES, Instructions, instructions
 
 Procedure = Callable[[], object]
 

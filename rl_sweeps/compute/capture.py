@@ -18,8 +18,8 @@ from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatc
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from rl_sweeps.compute.bindings import Procedure, bind
-from rl_sweeps.compute.cpu.fusion import Instructions, fused
 from rl_sweeps.compute.device import Hardware
+from rl_sweeps.compute.fusion import Instructions, fused
 from rl_sweeps.compute.guards import Guards, Watch, place_of
 from rl_sweeps.compute.streams import Streams, default_generators, host_state
 

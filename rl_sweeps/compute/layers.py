@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rl_sweeps.compute.cpu import cells, fusion, pixels, rectified
+from rl_sweeps.compute import fusion
+from rl_sweeps.compute.cpu import cells, pixels, rectified
 
 _PLAIN = ContextVar("plain_torch", default=False)
 

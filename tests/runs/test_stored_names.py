@@ -12,7 +12,8 @@ from rl_sweeps.runs import checkpoint
 
 PINNED = Path(__file__).with_name("stored_names.txt")
 LEARNERS = [
-    f"{TINY} variant=rainbow network=dueling_recurrent network.head_hidden=[8] network.layer_norm=true",
+    f"{TINY} variant=rainbow network=dueling_recurrent network.head_hidden=[8] "
+    "network.layer_norm=true",
     f"{TINY} algo=iqn env=gym env.id=odd_envs:SeeAndRead-v0",
     f"{TINY_ATARI} network.layer_norm=true",
     f"{TINY_ATARI} network.torso=impala",

@@ -6,12 +6,14 @@ a sum, product or quotient of two float32 values rounds back to just what float3
 
 from typing import Any
 
+import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import types
 
-from rl_sweeps.compute.cpu.lanes import intrinsic
 from rl_sweeps.kernels import kernel
+
+intrinsic: Any = numba.extending.intrinsic  # Callers leave out its first argument.
 
 COPY, ABS, ADD, SUB, MUL, DIV, LESS, LARGER, SMALLER, WHERE, GATHER, SCATTER, ARGMAX = range(13)
 FLOAT32, FLOAT64, INT64, BYTE, BOOL = range(5)

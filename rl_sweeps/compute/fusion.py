@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rl_sweeps.compute.cpu import program as p
+from rl_sweeps.compute import program as p
 
 TYPES = {
     torch.float32: p.FLOAT32,
@@ -157,7 +157,8 @@ def compiled() -> Callable[..., None]:
 
 def fused(kernels: Sequence[Any]) -> list[Callable[[], object]]:
     """With one call in place of each stretch of instructions."""
-    calls, scratch = [], p.scratch()
+    calls: list[Callable[[], object]] = []
+    scratch = p.scratch()
     for is_fused, stretch in groupby(kernels, lambda each: isinstance(each, Instructions)):
         if not is_fused:
             calls += stretch
