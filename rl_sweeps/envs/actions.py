@@ -41,6 +41,30 @@ def _flags(mask: Any, shape: tuple[int, ...]) -> np.ndarray:
     return flags
 
 
+def _fits(flags: Any, count: int) -> bool:
+    is_row = isinstance(flags, np.ndarray | tuple | list) and len(flags) == count
+    return is_row and np.isscalar(flags[0])
+
+
+def _entry_flags(space: Any, mask: Any) -> list[np.ndarray]:
+    """Each entry's flags, from a mask that is nested as `space.sample` takes it."""
+    if mask is None:
+        return [np.ones(count, bool) for leaf in leaves(space) for _, count in _ranges(leaf.space)]
+    if isinstance(space, spaces.Discrete):
+        return [_flags(mask, (int(space.n),))]
+    if isinstance(space, spaces.MultiBinary):
+        bits = numbers(mask, space.shape).ravel()
+        return [np.array([bit in (0, FREE), bit in (1, FREE)]) for bit in bits]
+    try:
+        if isinstance(space, spaces.Dict):
+            pairs = [(inner, mask[key]) for key, inner in space.items()]
+        else:
+            pairs = list(zip(space, mask, strict=True))
+    except (LookupError, TypeError, ValueError):
+        raise Misfit("does not have one mask for each entry") from None
+    return [flags for pair in pairs for flags in _entry_flags(*pair)]
+
+
 class Actions:
     """A compound action is one combination of its entries' choices. The last changes fastest."""
 
@@ -76,14 +100,19 @@ class Actions:
         counts = self._counts
         if self._single:
             return _flags(mask, counts)
-        if isinstance(mask, tuple | list) and len(mask) == len(counts) and np.ndim(mask[0]):
+        is_nested = isinstance(mask, tuple | list) and not all(map(np.isscalar, mask))
+        if is_nested and len(mask) == len(counts) and all(map(_fits, mask, counts)):
             each = [_flags(flags, (count,)) for flags, count in zip(mask, counts, strict=True)]
-        elif isinstance(self.space, spaces.MultiBinary) and np.shape(mask) == self.space.shape:
-            each = [np.array([bit in (0, FREE), bit in (1, FREE)]) for bit in np.ravel(mask)]
-        elif np.shape(mask) == (sum(counts),) and len(counts) > 1:
+        elif (
+            isinstance(mask, dict)
+            or (is_nested and isinstance(mask, tuple))
+            or (isinstance(self.space, spaces.MultiBinary) and np.shape(mask) == self.space.shape)
+        ):
+            each = _entry_flags(self.space, mask)
+        elif not is_nested and np.shape(mask) == (sum(counts),) and len(counts) > 1:
             if sum(counts) == self.count:
                 raise Misfit("may be for each action or for each entry: give a tuple of masks")
             each = np.split(_flags(mask, (sum(counts),)), np.cumsum(counts[:-1]))
         else:
-            return _flags(mask, counts if np.ndim(mask) > 1 else (self.count,)).ravel()
+            return _flags(mask, counts if is_nested or np.ndim(mask) > 1 else (self.count,)).ravel()
         return reduce(np.logical_and.outer, each).ravel()

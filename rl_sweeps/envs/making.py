@@ -5,7 +5,9 @@ import importlib
 import inspect
 import pkgutil
 import sys
+import warnings
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
@@ -79,6 +81,22 @@ def layers(env: Any) -> Iterator[Any]:
         yield from layers(env.env)
 
 
+def close(env: gymnasium.Env) -> None:
+    """A fault here is worth neither a plan nor a score."""
+    try:
+        env.close()
+    except Exception as error:
+        warnings.warn(f"Closing the env failed: {error!r}", stacklevel=1)
+
+
+@contextmanager
+def closing(env: gymnasium.Env) -> Iterator[Any]:
+    try:
+        yield env
+    finally:
+        close(env)
+
+
 def time_limit(env: gymnasium.Env) -> int | None:
     limits = (layer._max_episode_steps for layer in layers(env) if isinstance(layer, TimeLimit))
     return min(limits, default=None)
@@ -135,7 +153,7 @@ class Blueprint:
         added = [
             spec.entry_point.partition(":")[0] for spec in self.registration.additional_wrappers
         ]
-        makers = [getattr(maker, "func", maker).__module__ for maker in self.makers]
+        makers = [getattr(getattr(each, "func", each), "__module__", "") for each in self.makers]
         return sorted({self.id.rpartition(":")[0], *makers, *added} - {""})
 
     @cached_property
@@ -164,7 +182,8 @@ class Blueprint:
 
         def make(**kwargs: Any) -> gymnasium.Env:
             # A chosen limit counts agent steps, so it goes outside wrappers that repeat actions.
-            return gymnasium.make(self.registration, limit and -1, True, **kwargs)
+            ours = {"max_episode_steps": limit and -1, "disable_env_checker": True}
+            return gymnasium.make(self.registration, **ours | kwargs)
 
         try:
             with (generators or Generators(self.words)).making(self.make_seed):

@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from rl_sweeps.envs.base import DEFAULT_TIME_LIMIT
 from rl_sweeps.envs.codec import MASK, Codec, brief
 from rl_sweeps.envs.frames import Range
 from rl_sweeps.envs.generators import Generators, putting_back
-from rl_sweeps.envs.making import Blueprint, time_limit
+from rl_sweeps.envs.making import Blueprint, closing, time_limit
 from rl_sweeps.envs.player import Player, unpacked
 from rl_sweeps.envs.scale import usual_range
 from rl_sweeps.envs.shared import Loan, shared_places

@@ -13,6 +13,7 @@ from typing import Any
 from rl_sweeps.envs.snapshot import Namespace, Snapshot, Watch
 
 NOT_THE_ENVS = {"gymnasium", "rl_sweeps"}
+DRAW_FROM_TORCH = {"kornia", "torchaudio", "torchrl", "torchvision"}
 LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
 
@@ -77,7 +78,7 @@ def words_in(places: dict[str, Namespace]) -> set[str]:
             words |= names
         elif (file := Path(getattr(holder, "__file__", ""))).suffix == ".py" and file.exists():
             words.update(re.findall(r"\w+", re.sub(r"#.*", "", file.read_text("latin-1"))))
-    return words
+    return words | {"torch"} if words & DRAW_FROM_TORCH else words
 
 
 class Loan:

@@ -120,7 +120,8 @@ def _part(leaf: Leaf, channels: str | None) -> Part:
 
 
 def _has_fixed_size(space: Any) -> bool:
-    return isinstance(space, (*ARRAYS, spaces.Discrete, spaces.MultiDiscrete, spaces.OneOf))
+    kinds = (*ARRAYS, spaces.Discrete, spaces.MultiDiscrete, spaces.OneOf)
+    return isinstance(space, kinds) and spaces.flatdim(space) > 0
 
 
 def parts_of(space: Any, channels: str | None) -> tuple[list[Part], list[Leaf]]:

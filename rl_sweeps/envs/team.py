@@ -8,7 +8,7 @@ import numpy as np
 from rl_sweeps.envs.base import Step
 from rl_sweeps.envs.codec import Codec
 from rl_sweeps.envs.generators import putting_back, reseed
-from rl_sweeps.envs.making import Blueprint
+from rl_sweeps.envs.making import Blueprint, close
 from rl_sweeps.envs.player import Player, as_bytes
 from rl_sweeps.envs.shared import Loan
 from rl_sweeps.envs.snapshot import Snapshot, Watch
@@ -159,6 +159,6 @@ class Team:
 
     def close(self) -> None:
         for player in self._players:
-            player.env.close()
+            close(player.env)
         if self._loan:
             self._loan.end()
