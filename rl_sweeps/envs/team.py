@@ -162,3 +162,5 @@ class Team:
             close(player.env)
         if self._loan:
             self._loan.end()
+        elif self._shared.changes():  # An evaluation's must not reach the run that has the loan.
+            self._shared.restore({})

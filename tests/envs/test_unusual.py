@@ -72,3 +72,24 @@ def test_an_env_that_fails_to_close_keeps_its_score(tmp_path):
     with pytest.warns(UserWarning, match="no viewer"):
         (folder,) = train_here(f"{words} eval.episodes=1", tmp_path)
     assert folder.is_finished()
+
+
+class LateCounter(gymnasium.Wrapper):
+    """It counts in its class, but only once it is older than a survey's envs get."""
+
+    count = age = 0
+
+    def step(self, action):
+        self.age += 1
+        LateCounter.count += self.age > 100
+        observation, _, *rest = super().step(action)
+        return observation, float(LateCounter.count), *rest
+
+
+def test_evaluating_along_the_way_does_not_change_what_training_shares(tmp_path):
+    words = f"env=frozen_lake_4x4 env.wrappers=[{__name__}:LateCounter] algo=sarsa episodes=40"
+    (plain,) = train_here(f"{words} log.rows=2 eval.episodes=0", tmp_path)
+    (evaluated,) = train_here(
+        f"{words} log.rows=2 eval.episodes=0 eval.every_steps=1 eval.periodic_episodes=60", tmp_path
+    )
+    assert plain.result()["train_return"] == evaluated.result()["train_return"] > 0
