@@ -182,7 +182,7 @@ class Blueprint:
 
         def make(**kwargs: Any) -> gymnasium.Env:
             # A chosen limit counts agent steps, so it goes outside wrappers that repeat actions.
-            ours = {"max_episode_steps": limit and -1, "disable_env_checker": True}
+            ours: Any = {"max_episode_steps": limit and -1, "disable_env_checker": True}
             return gymnasium.make(self.registration, **ours | kwargs)
 
         try:

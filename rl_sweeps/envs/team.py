@@ -64,6 +64,7 @@ class Team:
         self._streams = self._first_streams.copy()
         for place in range(len(self._players)):
             self._new_episode(place)
+        self._first_frames = [bytes(player.frame) for player in self._players]
 
     def _new_episode(self, place: int) -> None:
         self._seeds[place] = int(uniform(self._streams, place) * 2**31)
@@ -124,6 +125,8 @@ class Team:
 
     def replay_history(self, saved: list[dict[str, Any]], history: np.ndarray, limit: int) -> bool:
         """Play the run again, [step, env], from its start. Says whether it showed the same."""
+        for player, frame in zip(self._players, self._first_frames, strict=True):
+            player.frame[:] = frame  # The checkpoint's frames, and so its masks, were put there.
         pairs = list(zip(self._players, self._numbers, strict=True))
         for actions in map(np.ndarray.tolist, history):
             if not all(player.allows(actions[number]) for player, number in pairs):

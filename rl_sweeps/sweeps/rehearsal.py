@@ -21,8 +21,8 @@ class _Rehearsal:
         for descriptor in (1, 2):  # Whatever they print has been said.
             os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
         for name, module in list(sys.modules.items()):
-            file = getattr(module, "__dict__", {}).get("__file__")
-            if name != "__main__" and str(file).endswith(".py") and not is_library(file):
+            file = str(getattr(module, "__dict__", {}).get("__file__"))
+            if name != "__main__" and file.endswith(".py") and not is_library(file):
                 del sys.modules[name]
         with TemporaryDirectory() as sweep:
             with frozen_inputs(Path(sweep)) as reader, suppress(Exception, SystemExit):

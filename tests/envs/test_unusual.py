@@ -1,5 +1,7 @@
 """Envs that are right by Gymnasium's rules, in ways that few are."""
 
+from contextlib import closing
+from copy import deepcopy
 from types import ModuleType
 
 import gymnasium
@@ -93,3 +95,27 @@ def test_evaluating_along_the_way_does_not_change_what_training_shares(tmp_path)
         f"{words} log.rows=2 eval.episodes=0 eval.every_steps=1 eval.periodic_episodes=60", tmp_path
     )
     assert plain.result()["train_return"] == evaluated.result()["train_return"] > 0
+
+
+class OneWay(gymnasium.Wrapper):
+    """It allows the first action at the start, and only the second from then on."""
+
+    def reset(self, **options):
+        return super().reset(**options)[0], {"action_mask": flags(1, 0)}
+
+    def step(self, action):
+        return *super().step(action)[:4], {"action_mask": flags(0, 1)}
+
+
+def test_a_masked_envs_history_is_replayed_under_its_first_masks():
+    option = config(f"env=cartpole env.wrappers=[{__name__}:OneWay]").env
+    seeds = np.array([[3]], np.uint64)
+    with closing(option.build(seeds)) as envs:
+        for action in (0, 1):
+            envs.step(np.array([[action]]))
+        saved = deepcopy(envs.state_dict(0))
+    with closing(option.build(seeds)) as envs:
+        for name in ("observations", "streams", "episode_seeds", "checksums"):
+            getattr(envs, name)[0] = saved[name]
+        envs.load_state_dict(0, saved)
+        assert envs.exact()
