@@ -67,7 +67,7 @@ class Captured:
         guards = Guards(earlier) if earlier else None
         recorder = _Recorder(self._device, self._generators, binds=earlier is not None)
         with recorder, Watch() as watch:
-            self._backend.warm_up(self._function)
+            self._backend.run_eagerly(self._function)
         self._watch, self._attempts = watch, self._attempts - 1
         if problem := watch.problem or recorder.problem:
             self._refuse(problem)
@@ -84,7 +84,7 @@ class Captured:
     def _compare(self) -> None:
         """Make the call twice from one state, eagerly and replayed."""
         before = self._state()
-        self._function()
+        self._backend.run_eagerly(self._function)
         eager = self._state()
         self._restore(before)
         try:
@@ -93,7 +93,7 @@ class Captured:
             agree = all(map(self._agree, before, eager, self._state()))
             problem = None if agree else "its replay gave other numbers than a plain call"
         except Exception as error:
-            problem = f"recording it failed ({str(error).splitlines()[0]})"
+            problem = f"recording it failed ({repr(error)[:200]})"
         self._comparisons -= 1
         if problem:
             self._restore(eager)
@@ -128,7 +128,7 @@ def _nothing() -> None:
 
 
 class KernelList:
-    def warm_up(self, function: Procedure) -> None:
+    def run_eagerly(self, function: Procedure) -> None:
         function()
 
     def record(self, function: Procedure, recorder: "_Recorder", generators: list[Any]) -> None:
@@ -154,8 +154,8 @@ class CudaGraph:
         self._graph: torch.cuda.CUDAGraph | None = None
         weakref.finalize(self, idle.append, self._stream)
 
-    def warm_up(self, function: Procedure) -> None:
-        """cuDNN picks its algorithms, and libraries allocate this stream's workspaces."""
+    def run_eagerly(self, function: Procedure) -> None:
+        """On the graph's stream, where cuDNN picks algorithms and libraries make workspaces."""
         self._stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(self._stream):
             function()
@@ -165,16 +165,25 @@ class CudaGraph:
         if self._graph or not recorder.operations:
             return
         gc.collect()  # Freeing an old evaluation's graph in mid-capture would spoil this one.
-        self._graph = graph = torch.cuda.CUDAGraph()
+        try:
+            self._graph = self._capture(function, generators)
+        except Exception:
+            # A failed capture leaves its generators unusable, until another one ends.
+            self._graph = self._capture(
+                lambda: torch.zeros(1, device=self._stream.device), generators
+            )
+            raise
+
+    def _capture(self, function: Procedure, generators: list[Any]) -> torch.cuda.CUDAGraph:
+        graph = torch.cuda.CUDAGraph()
         if torch.__version__ < "2.14":  # Later releases find the generators by themselves.
             for generator in (each for each in generators if each.device.type == "cuda"):
                 graph.register_generator_state(generator)
         capturing = torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local")
-        with (
-            torch.cuda.stream(self._stream),
-            capturing,
-        ):  # A failed capture leaves its stream current.
+        # The outer context restores the current stream, which a failed capture does not.
+        with torch.cuda.stream(self._stream), capturing:
             function()
+        return graph
 
     def replay(self) -> None:
         if self._graph:
@@ -229,7 +238,8 @@ class _Recorder(TorchDispatchMode):
             return f"{place_of(sys._getframe())} reads a tensor's values back into Python"
         if any(each.is_cuda != self._on_gpu or each.is_sparse for each in operands + outputs):
             return f"{place_of(sys._getframe())} uses a tensor that is sparse or on another device"
-        if {each._cdata for each in given if isinstance(each, torch.Generator)} - self._generators:
+        drawn_from: list[Any] = [each for each in given if isinstance(each, torch.Generator)]
+        if {each._cdata for each in drawn_from} - self._generators:
             return f"{place_of(sys._getframe())} draws from a generator of its own"
         self.operations += 1
         known = {each.untyped_storage().data_ptr() for each in operands}

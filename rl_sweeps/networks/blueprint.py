@@ -9,6 +9,7 @@ from torch import nn
 
 from rl_sweeps.compute.device import Hardware
 from rl_sweeps.compute.separate import only
+from rl_sweeps.compute.layers import plain_torch
 from rl_sweeps.envs.base import EnvSpec
 from rl_sweeps.envs.frames import Observed, Range
 from rl_sweeps.errors import UserError
@@ -120,7 +121,7 @@ class Blueprint:
 
 @torch.no_grad()
 def _width(torso: nn.Module, blanks: Any, runs: int) -> int:
-    with torch.random.fork_rng(devices=[]):
+    with torch.random.fork_rng(devices=[]), plain_torch():  # A GPU run needs no CPU kernels.
         shape = torso.eval()(blanks).shape
     if len(shape) != 3 or shape[:2] != (runs, 2):
         raise UserError(

@@ -21,11 +21,12 @@ class Bus(TorchDispatchMode):
 
     def __init__(self):
         super().__init__()
-        self.sent, self.fetched = [], []
+        self.sent, self.fetched, self.devices = [], [], set()
 
     def __torch_dispatch__(self, op, types, args=(), kwargs=None):
         kwargs = kwargs or {}
         tensors = [x for x in tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor)]
+        self.devices |= {x.device.type for x in tensors}
         if op not in CROSSINGS:
             assert len({x.device for x in tensors if x.ndim or x.is_meta}) < 2, op
             return None if op in NO_META_KERNEL else op(*args, **kwargs)
@@ -62,6 +63,11 @@ def on_the_meta_device(monkeypatch):
         f"{TINY} variant=drdqn network.burn_in=2 buffer=per",
         f"{TINY} env=taxi exploration=boltzmann algo.optimizer=rmsprop algo.loss=huber",
         f"{TINY} {toy('Showing')} env.kwargs.space=rgb",
+        f"{TINY} algo=iqn bootstrap=munchausen network.layer_norm=true",
+        f"{TINY} algo=qr_dqn env=gym env.id=odd_envs:SeeAndRead-v0",
+        f"{TINY} metric=own_parts:Gap network=ideas.residual:Residual",
+        f"{TINY_ATARI} network.torso=impala",
+        "algo=pqn steps=64 num_envs=2",
         "algo=a2c network=recurrent steps=64 num_envs=2",
         "algo=reinforce steps=48 num_envs=2",
     ],
@@ -73,6 +79,10 @@ def test_training_mixes_no_devices_and_fetches_only_the_actions(overrides):
     envs = learner.is_first.shape
     assert learner.updates
     assert [x.shape for x in bus.fetched] == [envs] * (learner.budget // envs[1])
+    with Bus() as bus:  # One tensor on the host would keep these from becoming CUDA graphs.
+        learner.actor._act()
+        getattr(learner, "_learning", learner.actor._act)()
+    assert bus.devices == {"meta"}
 
 
 def test_each_frame_is_sent_once_and_an_update_sends_nothing():
