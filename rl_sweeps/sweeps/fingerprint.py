@@ -144,7 +144,7 @@ class Code:
         read, written = rehearse_imports({name: each.file for name, each in self.modules.items()})
         self.use(each.module for each in read if each.module)
         data = {Path(each.path) for each in read if not each.module}
-        data -= {module.file for module in self.modules.values()}
+        data = set(filter(Path.exists, data)) - {each.file for each in self.modules.values()}
         for name, module in self.modules.items():
             self.modules[name] = module._replace(data=(module.data | data) - written)
 

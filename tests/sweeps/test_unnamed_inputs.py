@@ -67,8 +67,11 @@ def project(tmp_path, monkeypatch):
     forget()
 
 
-@pytest.mark.parametrize(("prize", "name", "text"), CASES.values(), ids=CASES)
-def test_an_edit_to_what_a_single_run_used_leads_to_a_new_folder(prize, name, text):
+@pytest.mark.parametrize(
+    "case", [c if c == "read_at_import" else pytest.param(c, marks=pytest.mark.slow) for c in CASES]
+)
+def test_an_edit_to_what_a_single_run_used_leads_to_a_new_folder(case):
+    prize, name, text = CASES[case]
     write("unnamed_env.py", ENV.format(prize=prize))
     first = rl_sweeps.run(*WORDS.split())
     assert first.result["eval_return"] == 1
