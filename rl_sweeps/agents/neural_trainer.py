@@ -109,13 +109,18 @@ class NeuralTrainer(Trainer):
         return [self.progress] * len(self._setup.seeds)
 
     def take_metrics(self) -> list[Row]:
-        return [
-            {"updates": self.updates}
-            | self.scoreboard.take_metrics(run)
-            | self.envs.take_metrics(run)
-            | averages
-            for run, averages in enumerate(self.averages.take(self.updates))
-        ]
+        with self._hardware.in_use():  # A large sum's rounding depends on the threads.
+            return [
+                {"updates": self.updates}
+                | self.scoreboard.take_metrics(run)
+                | self.envs.take_metrics(run)
+                | averages
+                | self._metrics_of_parts(run)
+                for run, averages in enumerate(self.averages.take(self.updates))
+            ]
+
+    def _metrics_of_parts(self, run: int) -> Row:
+        return {}
 
     def evaluate(self, episodes: int, purpose: str, check_in: Callable[[], None]) -> Episodes:
         setup, count = self._setup, min(episodes, MAX_EVAL_ENVS)

@@ -74,6 +74,5 @@ class PQNTrainer(RolloutTrainer):
         means = torch.stack([losses, errors.abs(), q], dim=1).detach().mean(2)
         self.averages.add(torch.cat([means, self.optimizer.step(gradients)], dim=1))
 
-    def take_metrics(self) -> list[Row]:
-        rows = super().take_metrics()
-        return [row | self.agent.exploration_metrics(run) for run, row in enumerate(rows)]
+    def _metrics_of_parts(self, run: int) -> Row:
+        return self.agent.exploration_metrics(run)

@@ -190,16 +190,8 @@ class QTrainer(NeuralTrainer):
         self.target.copy_from(self.agent.weights)
         return misfits
 
-    def take_metrics(self) -> list[Row]:
-        return [
-            row | self.agent.exploration_metrics(run) | only(self.sampler, run).metrics()
-            for run, row in enumerate(super().take_metrics())
-        ]
-
-    def notes(self) -> list[str]:
-        never = self.hook and self._hook_steps > self.budget
-        unused = "The hook is never called, since its every_steps is more than the budget."
-        return super().notes() + [unused] * bool(never)
+    def _metrics_of_parts(self, run: int) -> Row:
+        return self.agent.exploration_metrics(run) | only(self.sampler, run).metrics()
 
     def resumed(self) -> bool:
         if self.envs.restarted().any():

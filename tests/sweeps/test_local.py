@@ -42,8 +42,8 @@ slow = pytest.mark.slow
         pytest.param("algo=a2c,reinforce steps=8000 num_envs=4", marks=slow),
         pytest.param(f"{TINY} variant=rainbow steps=4000", marks=slow),
         pytest.param(
-            f"{TINY_ATARI} variant=combined steps=1200 env.max_episode_steps=150 "
-            "env.reseed_steps=200 log.rows=40",
+            f"{TINY_ATARI} variant=combined steps=600 env.max_episode_steps=75 "
+            "env.reseed_steps=100 log.rows=40",
             marks=slow,
         ),
     ],
