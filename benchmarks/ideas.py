@@ -58,8 +58,9 @@ def against_the_release():
         ours("buffer=per steps=2000 eval.episodes=1", **source)
     for work, overrides in {
         "CartPole DQN, 1 seed": CARTPOLE,
-        f"CartPole DQN, {5 * CORES} seeds": TEN_SEEDS,
-        "CartPole DQN through Gymnasium": f"{CARTPOLE} env=gym env.id=CartPole-v1 steps=20000",
+        # Long enough that W&B's own start, which shares the cores, is over before the rate counts.
+        f"CartPole DQN, {5 * CORES} seeds": f"{TEN_SEEDS} steps=100000",
+        "CartPole DQN through Gymnasium": f"{CARTPOLE} env=gym env.id=CartPole-v1 steps=60000",
         "Space Invaders DQN, batch 32 every 4 steps": ATARI,
         "-m algo=dqn buffer=per,uniform": "algo=dqn buffer=per,uniform report=true",
     }.items():

@@ -3,6 +3,7 @@
 import contextlib
 import shlex
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -340,7 +341,7 @@ def test_a_job_returns_after_each_time_limit_until_it_may_not(rl):
     job = make_progress()
     slurm("scontrol", "update", f"JobId={job}", "EndTime=now+2")
     wait_for(lambda: resumptions() == 2 or shown(job)["JobState"] == "TIMEOUT", pause=0.5)
-    slurm("scancel", "--signal=USR2", job)
+    subprocess.run(["scancel", "--signal=USR2", job])  # SLURM's own warning may have come first.
     wait_until_idle()
     log = (SWEEP / f"slurm/{job}_0_log.out").read_text()
     assert shown(job)["Restarts"] == "2" and resumptions() == 2 and "DUE TO TIME LIMIT" in log
