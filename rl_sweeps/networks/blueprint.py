@@ -8,8 +8,8 @@ import torch
 from torch import nn
 
 from rl_sweeps.compute.device import Hardware
-from rl_sweeps.compute.separate import only
 from rl_sweeps.compute.layers import plain_torch
+from rl_sweeps.compute.separate import only
 from rl_sweeps.envs.base import EnvSpec
 from rl_sweeps.envs.frames import Observed, Range
 from rl_sweeps.errors import UserError
