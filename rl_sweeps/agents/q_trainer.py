@@ -193,6 +193,11 @@ class QTrainer(NeuralTrainer):
     def _metrics_of_parts(self, run: int) -> Row:
         return self.agent.exploration_metrics(run) | only(self.sampler, run).metrics()
 
+    def notes(self) -> list[str]:
+        never = self.hook and self._hook_steps > self.budget
+        unused = "The hook is never called, since its every_steps is more than the budget."
+        return super().notes() + [unused] * bool(never)
+
     def resumed(self) -> bool:
         if self.envs.restarted().any():
             self.store.restart(self.envs.restarted(), self.envs.observations)

@@ -139,8 +139,8 @@ def test_a_metric_of_any_name_is_drawn_tabled_and_can_be_the_score(tmp_path, und
     page = configured(tmp_path, tmp_path, "score: auc:死\nlower_is_better: auc:死")
     ranking = table_of(page, "cartpole-ranking")
     assert [(row["method"], row["verdict"]) for row in ranking] == [
-        ("dqn+mine", "baseline"),
-        ("dqn+per+mine", "higher"),
+        ("dqn", "baseline"),
+        ("dqn+per", "higher"),
     ]
     curves = frame([tmp_path], curves=True)
     assert (curves["logged seed"] - curves["seed"] == 50 * (curves["buffer.name"] == "per")).all()
