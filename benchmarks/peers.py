@@ -1,12 +1,17 @@
 """Peers and hardware limits, each in its own process. Prints a rate per second."""
 
 import json
+import os
 import random
+import runpy
 import sys
 import time
 
 import gymnasium
 import numpy as np
+
+# A checkout of PureJaxRL, and a Python that has its requirements. They conflict with ours.
+PUREJAXRL, JAX_PYTHON = os.getenv("PUREJAXRL"), os.getenv("PUREJAXRL_PYTHON")
 
 
 def _steady(model, warm_up, steps):
@@ -74,6 +79,38 @@ def sb3_qr_dqn(envs, batch, period, steps, threads, quantiles, game=None, subpro
         **_replay_settings(envs, batch, period),
     )
     return _steady(model, 512 + 2 * max(period, 2 * envs), steps)
+
+
+def purejaxrl_dqn(seeds, envs, batch, period, steps):
+    """PureJaxRL's own DQN on CartPole, after compiling. Its network is a 120-84 MLP."""
+    import jax
+
+    jax.tree_map = jax.tree.map  # It calls the name that JAX has since dropped.
+    config = {
+        "ENV_NAME": "CartPole-v1",
+        "NUM_ENVS": envs,
+        "TOTAL_TIMESTEPS": steps,
+        "BUFFER_SIZE": 50_000,
+        "BUFFER_BATCH_SIZE": batch,
+        "LEARNING_STARTS": 512,
+        "TRAINING_INTERVAL": period,
+        "TARGET_UPDATE_INTERVAL": 2000,
+        "EPSILON_START": 0.01,
+        "EPSILON_FINISH": 0.01,
+        "EPSILON_ANNEAL_TIME": 1,
+        "LR": 2.5e-4,
+        "GAMMA": 0.99,
+        "TAU": 1.0,
+    }
+    train = runpy.run_path(f"{PUREJAXRL}/purejaxrl/dqn.py")["make_train"](config)
+    keys = jax.random.split(jax.random.PRNGKey(0), seeds)
+    compiled = jax.jit(jax.vmap(train)).lower(keys).compile()
+    started = time.perf_counter()
+    updates = jax.block_until_ready(compiled(keys))["metrics"]["updates"][:, -1]
+    seconds = time.perf_counter() - started
+    if (updates != steps // period - 512 // period).any():  # It makes one a round at most.
+        sys.exit(f"PureJaxRL made {updates} updates, not one every {period} steps.")
+    return seeds * steps / seconds
 
 
 def torch_pqn(game, envs, length, epochs, minibatches, rollouts, threads, device="cpu"):
@@ -205,4 +242,7 @@ def arithmetic():
 
 
 if __name__ == "__main__":
+    if sys.argv[1] == "purejaxrl_dqn" and JAX_PYTHON:
+        del os.environ["PUREJAXRL_PYTHON"]
+        os.execv(JAX_PYTHON, [JAX_PYTHON, "-m", "benchmarks.peers", *sys.argv[1:]])
     print(globals()[sys.argv[1]](**json.loads(sys.argv[2])))
