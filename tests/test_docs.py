@@ -7,16 +7,17 @@ import sys
 import types
 
 import pytest
-from helpers import ROOT, grid, train_here
+from helpers import ROOT, TINY, grid, train_here
 from own_configs import written
 
 from rl_sweeps.cli import main
 from rl_sweeps.config.validation import plain
 from rl_sweeps.runs.folder import find_runs
-from rl_sweeps.sweeps import command, tuning
+from rl_sweeps.sweeps import command, launch, tuning
 from rl_sweeps.sweeps.worker import train
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TUTORIAL = ROOT / "docs/tutorial.md"
+PAGES = [ROOT / "README.md", *sorted({*(ROOT / "docs").glob("*.md")} - {TUTORIAL})]
 
 
 def blocks(language, pages=PAGES):
@@ -24,12 +25,38 @@ def blocks(language, pages=PAGES):
     return [block for page in pages for block in pattern.findall(page.read_text())]
 
 
-COMMANDS = [
-    shlex.split(line.replace("python launch.py", "rl-sweeps run"), comments=True)[1:]
-    for block in blocks("bash")
-    for line in block.splitlines()
-    if line.startswith(("python launch.py", "rl-sweeps"))
-]
+def commands(block):
+    lines = block.replace("\\\n", "").replace("python launch.py", "rl-sweeps run").splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("rl-sweeps")]
+
+
+COMMANDS = [words for block in blocks("bash") for words in commands(block)]
+
+
+def shrunk(words):
+    """Later overrides win, so these give a launch tiny budgets."""
+    budgets = f"{TINY} eval.episodes=2 log.rows=4".split() if words[0] == "run" else []
+    seeds = ["seed=0,1"] if "-m" in words else []
+    trials = ["tune.trials=2", "tune.seeds=1"] if "tune.trials" in str(words) else []
+    return [*words, *budgets, *seeds, *trials]
+
+
+def test_the_tutorial_works_from_top_to_bottom(tmp_path, monkeypatch):
+    """It trains in this process, since starting others would take most of the time."""
+    monkeypatch.setattr(launch, "_trains_in_launcher", lambda plan: True)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    monkeypatch.chdir(tmp_path)
+    page = TUTORIAL.read_text()
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
+        if language in ("python", "yaml"):  # Its first line is a comment that names the file.
+            (tmp_path / block.split()[1]).write_text(block)
+        elif language == "bash":
+            (words,) = commands(block)
+            assert main(shrunk(words)) == 0, words
+    results = [run.result() for run in find_runs(tmp_path / "outputs")]
+    assert all(result["updates"] and not result["warnings"] for result in results)
+    for path in re.findall(r"`(outputs/\S+)`", page):
+        assert (tmp_path / path).exists(), path
 
 
 @pytest.mark.parametrize("words", [w for w in COMMANDS if w[0] == "run"], ids=" ".join)
@@ -89,7 +116,14 @@ def test_the_config_reference_is_current():
     assert printed == (ROOT / "docs/config.md").read_text(), "run `make docs`"
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 def test_links_lead_somewhere():
-    for page in PAGES:
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+    for page in [*PAGES, TUTORIAL]:
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.exists(), f"{page.name}: {name}"
+            assert not anchor or anchor in anchors(target), f"{page.name}: {name}#{anchor}"
