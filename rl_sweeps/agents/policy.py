@@ -1,6 +1,7 @@
 """A saved network, as a function of one step whose memory is handed in and handed back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -31,22 +32,26 @@ class OnArrays:
 
     def __init__(self, function: Callable[..., list[Tensor]], streams: Streams) -> None:
         self._function, self._streams = function, streams
-        self._inputs: list[np.ndarray] = []
+        self._shapes: list[tuple[int, ...]] = []
+
+    def __call__(self, *arrays: np.ndarray) -> list[np.ndarray]:
+        if [array.shape for array in arrays] != self._shapes:
+            self._prepare(arrays)
+        for buffer, array in zip(self._inputs, arrays, strict=True):
+            buffer[...] = array
+        with nullcontext() if self._run.is_replayed else torch.inference_mode(False):
+            self._run()
+        return [output.copy() for output in self._outputs]
 
     @torch.inference_mode(False)
     @torch.no_grad()
-    def __call__(self, *arrays: np.ndarray) -> list[np.ndarray]:
-        if [array.shape for array in arrays] != [array.shape for array in self._inputs]:
-            self._prepare([torch.tensor(array) for array in arrays])
-        for buffer, array in zip(self._inputs, arrays, strict=True):
-            buffer[...] = array
-        self._run()
-        return [output.copy() for output in self._outputs]
-
-    def _prepare(self, inputs: list[Tensor]) -> None:
+    def _prepare(self, arrays: Sequence[np.ndarray]) -> None:
+        inputs = [torch.tensor(array) for array in arrays]
         with self._streams.rewound():
             outputs = [output.clone() for output in self._function(*inputs)]
 
+        @torch.inference_mode(False)
+        @torch.no_grad()
         def run() -> None:
             for buffer, output in zip(outputs, self._function(*inputs), strict=True):
                 buffer.copy_(output)
@@ -54,6 +59,7 @@ class OnArrays:
         self._run = Captured(run, Hardware(), self._streams)
         self._inputs = [tensor.numpy() for tensor in inputs]
         self._outputs = [tensor.numpy() for tensor in outputs]
+        self._shapes = [array.shape for array in arrays]
 
 
 class NeuralPolicy(nn.Module):

@@ -95,6 +95,12 @@ class Actions:
             values.append(start + offset)
         return _assembled(self.space, values[::-1])
 
+    def plainly_legal(self, mask: Any) -> bytes | None:
+        """A quick `legal` for the usual mask: a byte of 0 or 1 for each action, and some 1."""
+        is_row = self._single and type(mask) is np.ndarray and mask.shape == self._counts
+        flags = mask.tobytes() if is_row and mask.dtype.char in "?bB" else b""
+        return flags if 1 in flags and not flags.strip(b"\0\1") else None
+
     def legal(self, mask: Any) -> np.ndarray:
         """From a flag for each action or, for compound ones, from flags for each entry."""
         counts = self._counts

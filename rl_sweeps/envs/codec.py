@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ class Codec:
     action: Actions  # call it with an action's number
     masked: bool = False
 
-    @property
+    @cached_property
     def frame(self) -> Frame:
         arrays = [(part.shape, part.dtype) for part in self.parts]
         return Frame.holding(arrays, self.action.count if self.masked else 0)
@@ -40,16 +41,14 @@ class Codec:
 
     def encode(self, observation: Any, info: dict[str, Any] | None = None) -> np.ndarray:
         """A new frame. Without a mask in `info`, every action is legal."""
-        frame = np.zeros(self.frame.shape, self.frame.dtype)
-        self.writer(frame)(observation, info or {}, False)
-        return frame
+        return Encoder(self)(observation, info)
 
     def writer(self, frame: np.ndarray) -> Callable[[Any, Any, bool], None]:
         """`write(observation, info, is_final)`, which checks them and fills this frame."""
         arrays = self.arrays(frame)
         pairs = zip(self.parts, arrays, strict=False)
         fills = [fill for part, array in pairs for fill in writers(part, array)]
-        legal = arrays[-1] if self.masked else None
+        legal = arrays[-1].view(np.uint8).data if self.masked else None
 
         def write(observation: Any, info: Any, is_final: bool) -> None:
             try:
@@ -65,9 +64,11 @@ class Codec:
 
         return write
 
-    def _legal(self, mask: Any, is_final: bool) -> np.ndarray | bool:
+    def _legal(self, mask: Any, is_final: bool) -> bytes:
         if mask is None:
-            return True
+            return b"\1" * self.action.count
+        if flags := self.action.plainly_legal(mask):
+            return flags
         try:
             legal = self.action.legal(mask)
             if not (is_final or np.count_nonzero(legal)):
@@ -77,4 +78,19 @@ class Codec:
                 f"The action mask {brief(mask)} does not fit {self.env_name}'s action space, "
                 f"{self.action.space}: it {misfit}. Correct it, or set env.action_mask=false."
             ) from None
-        return legal
+        return legal.tobytes()
+
+
+class Encoder:
+    """`Codec.encode` for many observations: making a writer takes longer than using it."""
+
+    def __init__(self, codec: Codec) -> None:
+        self._codec, self._frame = codec, np.zeros(codec.frame.shape, codec.frame.dtype)
+        self._write = codec.writer(self._frame)
+
+    def __call__(self, observation: Any, info: dict[str, Any] | None = None) -> np.ndarray:
+        self._write(observation, info or {}, False)
+        return self._frame.copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Encoder, (self._codec,)

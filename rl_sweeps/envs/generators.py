@@ -54,9 +54,9 @@ def _numpy_state(bits: Any) -> memoryview:
 _PYTHON_STATE, _SPARE_NORMAL = _fields(_python, random.Random.__mro__[1]), _spare_normal_draw()
 
 
-def _present_states() -> tuple[Any, ...]:
-    numpy_states = _numpy_state(get_bit_generator()).tobytes(), _SPARE_NORMAL.tobytes()
-    return numpy_states, _PYTHON_STATE.tobytes(), _python.gauss_next, _entropy.randbits
+def _present_states(numpy: memoryview) -> tuple[Any, ...]:
+    memory = numpy.tobytes(), _SPARE_NORMAL.tobytes(), _PYTHON_STATE.tobytes()
+    return memory, _python.gauss_next, _entropy.randbits
 
 
 def _seed_from_global(generator: random.Random, a: Any = None, version: int = 2) -> None:
@@ -73,8 +73,9 @@ class Generators:
 
     def __init__(self, names: Container[str] = ()) -> None:
         """`names` are those in the env's code. What is dear to swap is swapped only if named."""
-        self._states, self._makes_random = _present_states(), "Random" in names
+        self._makes_random = "Random" in names
         self._torch: Any = None
+        self._states = self._marks()[0]
         if "torch" in names:
             import torch
 
@@ -83,9 +84,10 @@ class Generators:
     def install(self) -> None:
         if (leaving := _holder["installed"]) is self:
             return
-        leaving._states, _holder["installed"] = _present_states(), self
-        numpy_states, _PYTHON_STATE[:], _python.gauss_next, _entropy.randbits = self._states
-        _numpy_state(get_bit_generator())[:], _SPARE_NORMAL[:] = numpy_states
+        numpy = _numpy_state(get_bit_generator())
+        leaving._states, _holder["installed"] = _present_states(numpy), self
+        memory, _python.gauss_next, _entropy.randbits = self._states
+        numpy[:], _SPARE_NORMAL[:], _PYTHON_STATE[:] = memory
         if leaving._makes_random or self._makes_random:
             _seed_new_randoms(self._makes_random)
         if leaving._torch:
@@ -113,7 +115,8 @@ class Generators:
         return self._marks() != self._seeded
 
     def _marks(self) -> tuple[Any, ...]:
-        return _present_states(), self._torch and self._torch.get_state().numpy().tobytes()
+        states = _present_states(_numpy_state(get_bit_generator()))
+        return states, self._torch and self._torch.get_state().numpy().tobytes()
 
     def save(self) -> list[Any] | None:
         """As JSON values, or None if the seed says it all."""

@@ -2,6 +2,7 @@
 
 import math
 import mmap
+from collections.abc import Iterator
 from dataclasses import asdict
 from functools import partial
 from time import perf_counter
@@ -91,6 +92,23 @@ class GymEnvs(VectorEnv):
                     self._last_reports[run, env] = reported
                     self._reports[run].add(reported)
         return self._step
+
+    @property
+    def latest(self) -> Step:
+        """The arrays that every step fills."""
+        return self._step
+
+    def follow(self, actions: Iterator[int]) -> None:
+        """`step` a lone env by each action. Choosing them must not draw on global generators."""
+        if isinstance(self._teams[0], Forked):
+            for action in actions:
+                self.step(np.array([[action]]))
+            return
+        started = perf_counter()
+        ((taken, ended),) = self._all(0, "follow", actions, self._limit)
+        self._logs[0].add(taken, perf_counter() - started)
+        for _, reported in ended:
+            self._reports[0].add(reported)
 
     def cut_endless(self, steps: int) -> bool:
         self._limit = steps if self._env.spec.endless else self._limit

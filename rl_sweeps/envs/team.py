@@ -1,6 +1,7 @@
 """Some envs of one run, stepped one after another in one process."""
 
 import zlib
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -71,7 +72,15 @@ class Team:
         self._players[place].begin(self._seeds[place])
 
     @putting_back
-    def step(self, actions: list[int], limit: int) -> Ended:
+    def follow(self, actions: Iterable[int], limit: int) -> tuple[list[int], Ended]:
+        """Take each action in a lone env. Returns them, and the episodes that ended."""
+        taken, reports = [], []
+        for action in actions:
+            taken.append(action)
+            reports += self._step([action], limit)
+        return taken, reports
+
+    def _step(self, actions: list[int], limit: int) -> Ended:
         """`actions` has an entry for every env of the run. Returns the episodes that ended."""
         rewards, terminated, ended = self._outcomes
         reports = []
@@ -87,6 +96,8 @@ class Team:
                 self._histories[place] = zlib.crc32(latest, self._histories[place])
                 self._new_episode(place)
         return reports
+
+    step = putting_back(_step)
 
     def shared_changes(self) -> dict[str, str | None]:
         return self._shared.changes()

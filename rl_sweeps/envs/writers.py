@@ -15,6 +15,7 @@ from rl_sweeps.envs.spaces import ARRAYS, Leaf, Part, choices
 
 Writer = Callable[[Any], None]
 FLOAT32 = np.dtype(np.float32)
+MOST_KNOWN = 2**14
 FEW = 16  # Python sums so many entries sooner than numpy starts to
 
 
@@ -46,6 +47,8 @@ def _offset(value: Any, start: int, count: int) -> int:
 def _offsets(space: Any) -> Callable[[Any], list[int]]:
     """How far each entry of a discrete value is from its first choice."""
     ranges = choices(space)
+    if isinstance(space, spaces.Discrete):
+        return lambda value: [_offset(value, *ranges[0])]
 
     def offsets(value: Any) -> list[int]:
         if type(value) is not tuple or len(value) != len(ranges):
@@ -58,17 +61,20 @@ def _offsets(space: Any) -> Callable[[Any], list[int]]:
 
 def _index_writer(space: Any, target: np.ndarray) -> Writer:
     ranges, offsets, slot = choices(space), _offsets(space), target.reshape(1).data
+    known: dict[Any, int] = {}  # Looking a value up is quicker than checking it again.
 
-    def write_one(value: Any) -> None:
-        slot[0] = _offset(value, *ranges[0])
+    def write(value: Any) -> None:
+        try:
+            slot[0] = known[value]
+        except (KeyError, TypeError) as error:
+            index = 0
+            for offset, (_, count) in zip(offsets(value), ranges, strict=True):
+                index = index * count + offset
+            slot[0] = index
+            if type(error) is KeyError and len(known) < MOST_KNOWN:
+                known[value] = index
 
-    def write_several(value: Any) -> None:
-        index = 0
-        for offset, (_, count) in zip(offsets(value), ranges, strict=True):
-            index = index * count + offset
-        slot[0] = index
-
-    return write_one if isinstance(space, spaces.Discrete) else write_several
+    return write
 
 
 def _one_hot_writer(space: Any, target: np.ndarray) -> Writer:

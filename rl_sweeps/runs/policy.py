@@ -12,7 +12,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector.utils import concatenate, create_empty_array
 
-from rl_sweeps.envs.codec import MASK, Codec
+from rl_sweeps.envs.codec import MASK, Codec, Encoder
 from rl_sweeps.envs.spaces import Leaf
 from rl_sweeps.errors import UserError
 from rl_sweeps.trainer import Memory, Policy
@@ -54,13 +54,14 @@ def _infos(info: Any, count: int) -> list[Any]:
     return [{MASK: mask} if has else None for mask, has in zip(info[MASK], given, strict=True)]
 
 
-def _for_encoded(codec: Codec) -> Codec | None:
+def _for_encoded(codec: Codec) -> Encoder | None:
     """One that takes a state's index, a flat vector or channels first, as they are in a frame."""
     part, *others = codec.parts
     if others or (part.states and isinstance(part.leaves[0].space, spaces.Discrete)):
         return None  # A Discrete's own numbers could be mistaken for indices.
     space = spaces.Discrete(part.states) if part.states else spaces.Box(0, 1, part.shape)
-    return replace(codec, parts=[part._replace(leaves=(Leaf((), space),), channels_last=False)])
+    plain = part._replace(leaves=(Leaf((), space),), channels_last=False)
+    return Encoder(replace(codec, parts=[plain]))
 
 
 class SavedPolicy:
@@ -70,7 +71,7 @@ class SavedPolicy:
         self.learned, self.codec, self._greedy = learned, codec, greedy
         if greedy:
             learned.silence_noise()
-        self._encoded = _for_encoded(codec)
+        self._encode, self._encoded = Encoder(codec), _for_encoded(codec)
         self._memory: Memory = {}
 
     def reset(self, envs: Any = None) -> None:
@@ -79,6 +80,10 @@ class SavedPolicy:
             self._memory = {}
         for array in self._memory.values():
             array[np.asarray(envs, None if np.size(envs) else int)] = 0
+
+    def narrow(self, kept: np.ndarray) -> None:
+        """Go on with only the envs that are flagged."""
+        self._memory = {name: array[kept] for name, array in self._memory.items()}
 
     def __call__(self, observation: Any, info: Any = None) -> Any:
         """The action to take. `info` is needed where it holds an action mask."""
@@ -115,7 +120,7 @@ class SavedPolicy:
                 f"This policy remembers the episodes of {playing.pop()} envs, and was given "
                 f"{len(frames)} observations. Call reset() before changing the batch's size."
             )
-        arrays, legal = self.codec.arrays(frames), np.array(True)
+        arrays, legal = self.codec.arrays(frames), None
         if self.codec.masked:
             *arrays, legal = arrays
             if not has_masks and self.learned.usual_masks is not None:
@@ -123,7 +128,7 @@ class SavedPolicy:
             elif not has_masks:
                 warnings.warn(NO_MASK, stacklevel=2)
         values, memory = self.learned.look(arrays, memory)
-        return np.where(legal, values, -np.inf), memory
+        return values if legal is None else np.where(legal, values, -np.inf), memory
 
     def _frames(self, observation: Any, info: Any) -> tuple[np.ndarray, bool]:
         part = self.codec.parts[0]
@@ -137,7 +142,7 @@ class SavedPolicy:
         try:
             rows = [_row(observation, index) for index in range(count)]
             pairs = list(zip(rows, _infos(info, count), strict=True))
-            return np.stack([self.codec.encode(*pair) for pair in pairs]), True
+            return np.stack([self._encode(*pair) for pair in pairs]), True
         except (IndexError, TypeError, ValueError) as error:
             raise UserError(
                 f"This is a batch of {count} observations. A batch needs one or more, and each of "
@@ -146,9 +151,9 @@ class SavedPolicy:
 
     def _frame(self, observation: Any, info: Any) -> np.ndarray:
         try:
-            return self.codec.encode(observation, info)
+            return self._encode(observation, info)
         except UserError:
             if self._encoded:
                 with suppress(UserError):
-                    return self._encoded.encode(observation, info)
+                    return self._encoded(observation, info)
             raise

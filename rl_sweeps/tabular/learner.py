@@ -1,14 +1,11 @@
 """Monte Carlo, Q-learning and SARSA as runs, over a model or through Gymnasium."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
 
-import numba
 import numpy as np
 
-from rl_sweeps.envs.episodes import Scoreboard, count_episode
-from rl_sweeps.errors import UserError
+from rl_sweeps.envs.episodes import EPISODES, Scoreboard
+from rl_sweeps.envs.gym import GymEnvs
 from rl_sweeps.seeding import derive_seeds
 from rl_sweeps.state import State
 from rl_sweeps.tabular.evaluation import best_legal
@@ -20,19 +17,13 @@ from rl_sweeps.tabular.rules import (
     UPDATES,
     Rules,
     Table,
-    begin,
     levels_at,
-    observe,
     play_on_model,
 )
+from rl_sweeps.tabular.stepping import actions_in_env
 from rl_sweeps.tabular.table_trainer import TableTrainer
 from rl_sweeps.tabular.world import World
 from rl_sweeps.trainer import Row
-
-
-def _compiled(kernel: Any, *examples: Any) -> Callable[..., Any]:
-    """The kernel for such arguments. Finding their types anew would cost more than a step."""
-    return kernel.compile(tuple(map(numba.typeof, examples)))
 
 
 class TabularLearner(TableTrainer):
@@ -75,58 +66,31 @@ class TabularLearner(TableTrainer):
         self._same_source = True
         if world.model and self.legal is not None:
             self.legal[:] = world.legal_in(world.model)
-        self._compile()
-
-    def _compile(self) -> None:
-        """Now, outside the training time."""
-        if self._world.model:
-            self.advance(0)
-            return
-        table, replay, rules = self._tables[0], self._replays[0], self._rules
-        levels, legal = levels_at(rules, 0), None if self.legal is None else self.legal[0, 0]
-        self._levels_at = _compiled(levels_at, rules, 0)
-        self._begin = _compiled(begin, table, rules, levels, 0, legal)
-        outcome = 0, 0.0, False, False
-        self._observe = _compiled(observe, table, replay, rules, levels, 0, outcome, legal)
+        self.advance(0)  # Compile now, outside the training time.
 
     def advance(self, until: int) -> None:
         world, model = self._world, self._world.model
         for run, tally in enumerate(self.scoreboard.tallies):
-            if model is None:
-                for episode in range(self.progress, until):
-                    count_episode(tally, *self._play_in_env(run, episode))
+            lesson = self._tables[run], self._replays[run], self._rules, tally, self.progress, until
+            if model:
+                setting = model, world.legal_in(model), world.shows, self._limit
+                world.refuse_endless(play_on_model(*setting, *lesson))
                 continue
-            play = partial(play_on_model, model, world.legal_in(model), world.shows, self._limit)
-            learner = self._tables[run], self._replays[run], self._rules
-            world.refuse_endless(play(*learner, tally, self.progress, until))
+            env, due = self._envs[run], tally[EPISODES] + until - self.progress
+            assert isinstance(env, GymEnvs)
+            first, reached, *outcome = (part[0] for part in env.latest)
+            env.follow(
+                actions_in_env(
+                    *world.views(first),
+                    *world.views(reached),
+                    tuple(outcome),
+                    None if self.legal is None else self.legal[run],
+                    0 if world.spec.has_time_limit else self._limit,
+                    *lesson,
+                )
+            )
+            world.refuse_endless(tally[EPISODES] < due)
         self.progress = until
-
-    def _play_in_env(self, run: int, episode: int) -> tuple[float, int]:
-        """Learn from one episode, and return its score and length."""
-        env, table, replay = self._envs[run], self._tables[run], self._replays[run]
-        rules, levels = self._rules, self._levels_at(self._rules, episode)
-        actions = np.zeros((1, 1), np.int64)
-        actions[0, 0] = self._begin(table, rules, levels, *self._read(run, env.observations))
-        score = 0.0
-        for length in range(1, self._limit + 1):
-            step = env.step(actions)
-            reward, ended = step.rewards.item(), step.ended.item()
-            terminated = step.terminated.item()
-            score += reward
-            state, legal = self._read(run, step.reached)
-            outcome = state, reward, terminated, ended
-            actions[0, 0] = self._observe(table, replay, rules, levels, length, outcome, legal)
-            if ended:
-                self.totals[run, STEPS] += length
-                self._world.refuse_endless(length == self._limit and not terminated)
-                return score, length
-        raise UserError(f"The env played on past its own limit of {self._limit:,} steps.")
-
-    def _read(self, run: int, frames: np.ndarray) -> tuple[int, np.ndarray | None]:
-        state, legal = self._world.read(frames[0, 0])
-        if self.legal is not None and legal is not None and legal.any():
-            self.legal[run, state] = legal
-        return state, legal
 
     def policy(self, run: int) -> np.ndarray:
         return best_legal(self.values[run], None if self.legal is None else self.legal[run])

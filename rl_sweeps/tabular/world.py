@@ -30,12 +30,17 @@ class World:
         """Bools [state, action], or None if the env masks nothing."""
         return model.legal if self.spec.masked else None
 
+    def views(self, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """Of a lone env's frames [1, ...]: its state [1], and its legal actions if it masks any."""
+        if not self.spec.masked:
+            return frames, None
+        states, legal = (field.of(frames) for field in self.spec.frame.fields)
+        return states, legal[0]
+
     def read(self, frame: np.ndarray) -> tuple[int, np.ndarray | None]:
         """The state in one frame, and which actions are legal if the env masks any."""
-        legal = None
-        if self.spec.masked:
-            frame, legal = (field.of(frame) for field in self.spec.frame.fields)
-        if not 0 <= (state := frame.item()) < self.table_shape[0]:  # Kernels check no index.
+        states, legal = self.views(frame[None])
+        if not 0 <= (state := states.item()) < self.table_shape[0]:
             raise UserError(f"The env reached state {state}, but it declares {self.spec.states}.")
         return state, legal
 

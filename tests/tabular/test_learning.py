@@ -102,11 +102,23 @@ def test_a_pack_of_gymnasium_envs_learns_as_each_seed_does_alone():
     assert scores[0] == scores[1]
 
 
+@pytest.mark.parametrize("env", ["OwnLake", "Doors"])
+def test_an_env_in_this_process_teaches_what_one_stepped_in_a_fork_does(env):
+    overrides = f"algo=q_learning env=gym env.id=table_envs:{env}-v0 episodes=30"
+    here, forked = trained(overrides), trained(f"{overrides} env.isolate=true")
+    forked.close()
+    assert digest(here) == digest(forked) and here.take_metrics() == forked.take_metrics()
+
+
 @pytest.mark.parametrize("state", [-1, 16])
 def test_a_state_outside_the_table_never_reaches_a_kernel(state):
     world = trainer("algo=q_learning")._world
     with pytest.raises(UserError, match=f"reached state {state}, but it declares 16"):
         world.read(np.int64(state))
+    learner = trainer("algo=q_learning env=gym env.id=table_envs:OwnLake-v0")
+    learner._envs[0].observations[:] = state
+    with pytest.raises(IndexError, match="outside the table"):
+        learner.advance(1)
 
 
 @pytest.mark.parametrize("algo", ["q_learning", "value_iteration"])
