@@ -35,15 +35,21 @@ class Actor(Stateful):
             hardware,
             streams,
         )
-        self._frames = torch.zeros(
-            *shape, *frame.shape, dtype=getattr(torch, frame.dtype), device=device
-        )
-        self._continues = torch.zeros(shape, dtype=torch.bool, device=device)
-        self._actions = torch.zeros(shape, dtype=torch.int64, device=device)
-        self._act = Captured(self._advance, hardware, streams)
         self._kept: list[tuple[Reading, Tensor]] = []
-        self.stacks = self._frames.new_zeros(*shape, blueprint.stack, *frame.shape)
-        self.memory = torch.zeros(*shape, getattr(network.core, "memory_width", 0), device=device)
+        memory = torch.zeros(*shape, getattr(network.core, "memory_width", 0), device=device)
+        dtype = getattr(torch, frame.dtype)
+        self._hold(memory.new_zeros(*shape, blueprint.stack, *frame.shape, dtype=dtype), memory)
+
+    def _hold(self, stacks: Tensor, memory: Tensor) -> None:
+        self.stacks, self.memory = stacks, memory
+        self._frames = stacks.new_zeros(stacks[:, :, 0].shape)
+        self._continues = stacks.new_zeros(stacks.shape[:2], dtype=torch.bool)
+        self._actions = stacks.new_zeros(stacks.shape[:2], dtype=torch.int64)
+        self._act = Captured(self._advance, self._hardware, self._streams)
+
+    def narrow(self, kept: np.ndarray) -> None:
+        """Go on with only the envs that are flagged."""
+        self._hold(self.stacks[:, kept], self.memory[:, kept])
 
     @property
     def refusal(self) -> str | None:

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,9 +19,11 @@ from rl_sweeps.compute.optimizers import Optimizer, TorchOptimizer
 from rl_sweeps.compute.separate import EachRun, one_run
 from rl_sweeps.compute.streams import GlobalGenerators
 from rl_sweeps.compute.weights import Weights
+from rl_sweeps.envs.apart import FEWEST, Apart
 from rl_sweeps.envs.base import EnvSpec, Step, VectorEnv
 from rl_sweeps.envs.episodes import Episodes, Scoreboard, play_episodes
 from rl_sweeps.errors import Unpackable
+from rl_sweeps.networks.shapes import is_large_image
 from rl_sweeps.seeding import derive_seeds
 from rl_sweeps.trainer import Row, Trainer
 
@@ -123,17 +126,24 @@ class NeuralTrainer(Trainer):
         return {}
 
     def evaluate(self, episodes: int, purpose: str, check_in: Callable[[], None]) -> Episodes:
-        setup, count = self._setup, min(episodes, MAX_EVAL_ENVS)
+        setup, threads = self._setup, self._hardware.threads
+        count, make_envs = min(episodes, MAX_EVAL_ENVS), setup.make_envs
+        if setup.spec.in_lock_step:
+            count = min(count, max(FEWEST, threads))
+            make_envs = partial(Apart, make_envs, threads=threads)
         generators = GlobalGenerators(setup.seeds, purpose, self._hardware.device)
         agent = setup.make_agent(purpose)
         agent.weights.copy_from(self.agent.weights)
         actor = agent.actor(count, setup.eval_epsilon)
+        # Narrowing changes the draws, so it is only for runs that are never packed.
+        gains = self._hardware.device.type == "cpu" and any(map(is_large_image, setup.spec.arrays))
+        narrow = actor.narrow if gains else None
         with (
-            closing(setup.make_envs(derive_seeds(setup.seeds, purpose, count))) as envs,
+            closing(make_envs(derive_seeds(setup.seeds, purpose, count))) as envs,
             self._hardware.in_use(),
             generators.in_use(),
         ):
-            played = play_episodes(envs, actor, episodes, check_in, training_steps=setup.budget)
+            played = play_episodes(envs, actor, episodes, check_in, setup.budget, narrow)
         self._check_apart(generators)
         return played
 

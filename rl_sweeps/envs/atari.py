@@ -67,6 +67,7 @@ def describe(rules: Rules) -> EnvSpec:
         find_range=lambda: BYTES,
         frame_stack=4,
         flat_colours=True,
+        in_lock_step=True,
     )
 
 

@@ -35,6 +35,7 @@ class EnvSpec(Observed):
     runs_on_model: bool = False  # whether sampling from them is known to be the env itself
     frame_stack: int = 1  # how many frames a network without memory sees by default
     flat_colours: bool = False  # frames are mostly background, and change little between steps
+    in_lock_step: bool = False  # whether a vector env of it must step even its retired envs
     parts: dict[str, Observed] = field(default_factory=dict)  # of a compound observation, by name
     masked: bool = False  # whether each frame ends with a bool for each action: true if legal
 

@@ -12,6 +12,7 @@ from rl_sweeps.state import Stateful
 
 RECENT = 100  # episodes behind `train_return` in result.json
 SHORTEST_CUT = 1000
+NARROWING = 0.75  # Acting is recorded anew for fewer envs, once only this share still play.
 TALLY_SIZE = 4 + RECENT
 EPISODES, NEW_EPISODES, NEW_RETURN, NEW_LENGTH, FIRST_RECENT = range(5)
 
@@ -124,10 +125,12 @@ def play_episodes(
     episodes: int,
     check_in: Callable[[], None],
     training_steps: int = 500_000,
+    narrow: Callable[[np.ndarray], None] | None = None,
 ) -> Episodes:
     """Those of `act(observations, is_first)`.
 
     Each env plays a fixed share: taking the first episodes to end would favour short ones.
+    `narrow(kept)` tells `act` that of the envs that it has been shown, only these will follow.
     """
     runs, count = envs.observations.shape[:2]
     limit = step_limit(episodes, training_steps)
@@ -137,9 +140,12 @@ def play_episodes(
     playing = np.tile(np.arange(count), (runs, 1))  # the number of each env's episode
     scores, began = np.zeros(playing.shape), np.zeros(playing.shape, np.int64)
     first, moment, left = np.ones(playing.shape, bool), 0, returns.size
+    actions = np.zeros(playing.shape, np.int64)
+    shown: Any = slice(None)
     while left:
         check_in()
-        step = envs.step(act(envs.observations, first))
+        actions[:, shown] = act(envs.observations[:, shown], first[:, shown])
+        step = envs.step(actions)
         scores += step.rewards
         first, moment = step.ended, moment + 1
         for run, env in zip(*first.nonzero(), strict=True):
@@ -152,6 +158,10 @@ def play_episodes(
                 scores[run, env], began[run, env], playing[run, env] = 0, moment, episode + count
                 if episode + count >= episodes:
                     envs.retire(playing >= episodes)
+                    kept = (playing < episodes).any(0)
+                    if narrow and 0 < kept[shown].mean() <= NARROWING:
+                        narrow(kept[shown])
+                        shown = kept
     reported = [some.take_means() for some in reports]
     return (
         Episodes(returns, cut, limit, reported) if endless else Episodes(returns, reported=reported)

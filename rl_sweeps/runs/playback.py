@@ -1,5 +1,6 @@
 """Play a saved policy, and record it."""
 
+import os
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 from safetensors import SafetensorError
 
+from rl_sweeps.envs.apart import FEWEST, Apart
 from rl_sweeps.envs.base import VectorEnv
 from rl_sweeps.envs.episodes import Episodes, play_episodes
 from rl_sweeps.errors import UserError
@@ -81,7 +83,12 @@ def replay(
     frames_left = MAX_GIF_FRAMES if video and video.suffix.lower() == ".gif" else np.inf
 
     def play(purpose: str, count: int, path: Path | None) -> Episodes:
-        envs = config.env.build(derive_seeds([seed], purpose), render=path is not None)
+        if config.spec.in_lock_step and count > 1:
+            seeds = derive_seeds([seed], purpose, min(count, FEWEST))
+            envs: VectorEnv = Apart(config.env.build, seeds, os.cpu_count() or 1)
+        else:
+            envs = config.env.build(derive_seeds([seed], purpose), render=path is not None)
+        policy.reset()
 
         def act(frames: np.ndarray, is_first: np.ndarray) -> np.ndarray:
             nonlocal frames_left
@@ -95,7 +102,8 @@ def replay(
             if path:
                 _picture(envs)  # so that an env that draws nothing leaves no file
                 writer = stack.enter_context(_video_writer(path, per_second))
-            return play_episodes(envs, act, count, lambda: None, config.steps or NOMINAL_STEPS)
+            steps = config.steps or NOMINAL_STEPS
+            return play_episodes(envs, act, count, lambda: None, steps, policy.narrow)
 
     played = [play("first playback", 1, video)]
     if episodes > 1:
