@@ -1,6 +1,8 @@
 """The `rl-sweeps` command. Each subcommand imports what it needs only when it is called."""
 
 import argparse
+import atexit
+import gc
 import os
 import re
 import shlex
@@ -9,7 +11,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from rl_sweeps.collector import importing
 from rl_sweeps.errors import UserError
+from rl_sweeps.sources import is_library, source_of
 from rl_sweeps.version import __version__
 
 SOURCES = ("config_dir", "config_path", "config_name", "repeat")
@@ -29,7 +33,8 @@ def _sources(args: argparse.Namespace) -> dict[str, Any]:
 def _run(args: argparse.Namespace) -> int:
     if args.shell_completion:
         return _complete(args.shell_completion)
-    from rl_sweeps.sweeps.command import run_command
+    with importing():
+        from rl_sweeps.sweeps.command import run_command
 
     return run_command(args, _sources(args), shlex.join(args.words[1:]))
 
@@ -108,9 +113,13 @@ def _report(args: argparse.Namespace) -> int:
 
 
 def _evaluate(args: argparse.Namespace) -> int:
-    from rl_sweeps.runs.playback import print_evaluation
+    with importing():
+        from rl_sweeps.runs.playback import print_evaluation
+        from rl_sweeps.sweeps.process import borrowed
+        from rl_sweeps.sweeps.scheduling import sharing_cores
 
-    print_evaluation(args.folder, args.episodes, args.seed, args.record)
+    with borrowed(), sharing_cores(os.cpu_count() or 1):
+        print_evaluation(args.folder, args.episodes, args.seed, args.record)
     return 0
 
 
@@ -224,7 +233,16 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     return parser, named
 
 
+def _hasten_exit() -> None:
+    """Taking torch and numba apart takes a second. The user's objects may have files to close."""
+    modules = (module for name, module in sys.modules.copy().items() if "__main__" not in name)
+    if all(is_library(file) for file in map(source_of, modules) if file):
+        gc.freeze()
+
+
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:  # The process is this command's own.
+        atexit.register(_hasten_exit)
     words = list(sys.argv[1:] if argv is None else argv)
     parser, commands = _parsers()
     for at, word in enumerate(words[:-1]):  # In `--cfg algo=dqn`, the override is not its value.

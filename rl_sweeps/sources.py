@@ -1,16 +1,19 @@
-"""This package's own source files, and digests of them."""
+"""This package's own source files, digests of them, and which other files are the user's."""
 
 import hashlib
+import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
 PACKAGE = Path(__file__).parent
+STANDARD_LIBRARY = os.path.dirname(os.__file__)  # noqa: PTH120
 NOT_TRAINING = {
     "__init__.py",
     "__main__.py",
     "api.py",
     "cli.py",
+    "collector.py",
     "composition",
     "labels.py",
     "report",
@@ -21,6 +24,19 @@ NOT_TRAINING = {
     "sweeps",
     "tracking",
 }
+
+
+def is_library(path: str) -> bool:
+    installed = "/site-packages/" in path or "/dist-packages/" in path
+    return installed or path.startswith(
+        (STANDARD_LIBRARY + os.sep, f"{PACKAGE}{os.sep}", "<frozen")
+    )
+
+
+def source_of(module: object) -> str | None:
+    """Its Python file, found without waking a module that loads lazily."""
+    file = str(getattr(module, "__dict__", {}).get("__file__"))
+    return file if file.endswith(".py") else None
 
 
 def digest(paths: Iterable[Path]) -> str:

@@ -21,7 +21,8 @@ from rl_sweeps.sweeps.job import own_id
 from rl_sweeps.sweeps.machine import Machine
 from rl_sweeps.sweeps.packing import make_packs, run_bytes
 from rl_sweeps.sweeps.plan import Plan, make_plan
-from rl_sweeps.sweeps.process import batch_scheduling, borrowed
+from rl_sweeps.sweeps.process import borrowed
+from rl_sweeps.sweeps.scheduling import sharing_cores
 from rl_sweeps.sweeps.status import launch_lock
 from rl_sweeps.sweeps.submission import Submission, check_path, pauses
 
@@ -117,7 +118,6 @@ def _record(folder: Path, name: str, passed: bool, text: str) -> None:
     write_json(folder / FINDINGS, _findings(folder) | {name: (passed, text)})
 
 
-@batch_scheduling()
 def _examine(exam: Exam, requeue: bool, machine: Machine, should_stop: Callable[[], bool]) -> bool:
     """Makes the checks that are not yet made, and returns whether that is now all of them."""
     for name, check in checks(exam, machine):
@@ -125,7 +125,8 @@ def _examine(exam: Exam, requeue: bool, machine: Machine, should_stop: Callable[
             if should_stop():
                 return False
             try:
-                _record(exam.folder, name, True, check())
+                with sharing_cores(machine.cores):
+                    _record(exam.folder, name, True, check())
             except Exception as error:
                 _record(exam.folder, name, False, explanation(error))
             if name == "save" and requeue:

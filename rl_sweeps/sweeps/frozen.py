@@ -21,9 +21,8 @@ from typing import Any
 
 from rl_sweeps.runs.inputs import Input, Inputs, digest_of
 from rl_sweeps.runs.record import Mishap
-from rl_sweeps.sources import PACKAGE
+from rl_sweeps.sources import PACKAGE, is_library
 
-STANDARD_LIBRARY = os.path.dirname(os.__file__)  # noqa: PTH120
 SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/")
 IMPORTER = "<frozen importlib"
 INSPECTORS = ("/linecache.py", "/bdb.py", "/pdb.py")  # They read source, on nobody's behalf.
@@ -33,13 +32,6 @@ FLAGS = 2**20
 
 _real_open = io.open
 _active: list["Reader"] = []
-
-
-def is_library(path: str) -> bool:
-    installed = "/site-packages/" in path or "/dist-packages/" in path
-    return installed or path.startswith(
-        (STANDARD_LIBRARY + os.sep, f"{PACKAGE}{os.sep}", "<frozen")
-    )
 
 
 def _user_is_calling(*, importing: bool) -> bool:
@@ -88,7 +80,7 @@ class Reader:
         self._bystanders.remove(threading.get_ident())
 
     @contextmanager
-    def _unwatched(self) -> Iterator[None]:
+    def unwatched(self) -> Iterator[None]:
         before, self._busy.now = getattr(self._busy, "now", False), True
         try:
             yield
@@ -113,7 +105,7 @@ class Reader:
         if self.is_watching() and _user_is_calling(importing=True):
             spec: ModuleSpec | None = PathFinder.find_spec(name, path)
             if spec and (origin := spec.origin or "").endswith(".py") and not is_library(origin):
-                with self._unwatched():
+                with self.unwatched():
                     found = self._inputs.find(Path(origin))
                     self.modules[name] = found or self._inputs.freeze(Path(origin), name)
 
@@ -131,7 +123,7 @@ class Reader:
 
     def _stale(self, path: Path) -> Input | None:
         """The frozen input, if the user's file no longer matches it."""
-        with self._unwatched():
+        with self.unwatched():
             frozen = self._input(path)
             if frozen and frozen.digest and digest_of(path) != frozen.digest:
                 self._files[path] = frozen = self._inputs.find(path) or frozen
@@ -150,14 +142,14 @@ class Reader:
                 raise _edited(frozen)
         elif path not in self.written and not path.is_relative_to(self._sweep):
             self.written.add(path)
-            with self._unwatched():
+            with self.unwatched():
                 for place in (path, path.parent):
                     if (frozen := self._inputs.find(place)) and frozen.digest:
                         self._files[place] = self._inputs.disown(frozen)
 
     def notice_code(self, path: Path) -> None:
         """A file that is run by its path, whose source Python skips if it has the bytecode."""
-        with self._unwatched():
+        with self.unwatched():
             self._input(path, importing=True)
 
     def verify_read(self, paths: set[Path]) -> None:

@@ -89,30 +89,6 @@ def _numba_threads() -> int | None:
     return None
 
 
-@contextmanager
-def batch_scheduling() -> Iterator[None]:
-    """Otherwise Linux lets an emulator thread displace the one that is still waking the rest."""
-    if sys.platform != "linux" or os.sched_getscheduler(0) != os.SCHED_OTHER:
-        yield
-        return
-    others = _threads() - {threading.get_native_id()}
-    _schedule(0, os.SCHED_BATCH)
-    try:
-        yield
-    finally:
-        for thread in _threads() - others:  # Those started meanwhile have inherited the policy.
-            _schedule(thread, os.SCHED_OTHER)
-
-
-def _threads() -> set[int]:
-    return {thread.id for thread in psutil.Process().threads()}
-
-
-def _schedule(thread: int, policy: int) -> None:
-    with suppress(OSError):  # Some sandboxes refuse.
-        os.sched_setscheduler(thread, policy, os.sched_param(0))
-
-
 def kill_with_children(process: psutil.Process) -> None:
     with suppress(psutil.Error):
         for each in [process, *process.children(recursive=True)]:

@@ -10,7 +10,8 @@ from tempfile import TemporaryDirectory
 from rl_sweeps.envs.forks import Forked
 from rl_sweeps.errors import UserError
 from rl_sweeps.runs.inputs import Input, Inputs
-from rl_sweeps.sweeps.frozen import frozen_inputs, is_library
+from rl_sweeps.sources import is_library, source_of
+from rl_sweeps.sweeps.frozen import frozen_inputs
 
 
 class _Rehearsal:
@@ -21,8 +22,7 @@ class _Rehearsal:
         for descriptor in (1, 2):  # Whatever they print has been said.
             os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
         for name, module in list(sys.modules.items()):
-            file = str(getattr(module, "__dict__", {}).get("__file__"))
-            if name != "__main__" and file.endswith(".py") and not is_library(file):
+            if name != "__main__" and (file := source_of(module)) and not is_library(file):
                 del sys.modules[name]
         with TemporaryDirectory() as sweep:
             with frozen_inputs(Path(sweep)) as reader, suppress(Exception, SystemExit):

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
+from importlib import import_module
 from itertools import groupby
 from pathlib import Path
 
+from rl_sweeps.collector import importing
 from rl_sweeps.runs import checkpoint
 from rl_sweeps.runs.checkpoint import Checkpoint
 from rl_sweeps.runs.ending import finish_trained
@@ -74,6 +76,7 @@ class Session:
                 stack.enter_context(
                     self.mirror.following(pack, config.wandb.mode, self.should_stop)
                 )
+                self._import_libraries(neural=config.steps is not None)
                 if (folder / TRAINED).exists():
                     finish_trained(records[0], config, self._check_in)
                     return
@@ -95,6 +98,13 @@ class Session:
                     raise
             except (Exception, SystemExit) as error:
                 _account_for(error, records, loop)
+
+    def _import_libraries(self, *, neural: bool) -> None:
+        """They are most of a short run, and load sooner with nobody watching."""
+        with importing(), self.reader.unwatched():
+            if neural:
+                import_module("rl_sweeps.agents.neural_trainer")
+            import_module("numba.core.registry").cpu_target.target_context.refresh()
 
     def _check_in(self) -> None:
         if self.should_stop():

@@ -11,7 +11,8 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import NamedTuple
 
-from rl_sweeps.sweeps.frozen import SYSTEM, is_library
+from rl_sweeps.sources import is_library
+from rl_sweeps.sweeps.frozen import SYSTEM
 
 REFERENCE = re.compile(r"([A-Za-z_][\w.]*):[A-Za-z_][\w./-]*")  # module:Class, or module:EnvId
 PATTERN = re.compile(r"(\w[\w./-]*)?\*[\w.*/-]*\.\w+")  # such as levels/*.json

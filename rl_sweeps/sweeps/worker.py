@@ -5,9 +5,10 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from rl_sweeps.collector import importing
 from rl_sweeps.runs.folder import RunFolder
 from rl_sweeps.signals import note_stop_signals
-from rl_sweeps.sweeps.process import batch_scheduling
+from rl_sweeps.sweeps.scheduling import sharing_cores
 
 DISK_ERROR = 74  # exit codes, as in sysexits.h
 GO_ALONE = 75
@@ -20,9 +21,10 @@ def train(
     device: str | None = None,
 ) -> list[RunFolder]:
     """Finish these runs, but for those that it returns: their pack failed, so they go on alone."""
-    from rl_sweeps.sweeps.training import train_in_turn
+    with importing():
+        from rl_sweeps.sweeps.training import train_in_turn
 
-    with batch_scheduling():
+    with sharing_cores(threads):
         return train_in_turn(folders, threads, should_stop, device)
 
 

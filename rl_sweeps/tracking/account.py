@@ -4,6 +4,7 @@ Importing wandb is slow, starts a thread and fixes its settings for good, so lau
 never do. They ask through a process of its own: `python -m rl_sweeps.tracking.account`.
 """
 
+import gc
 import json
 import os
 import subprocess
@@ -11,6 +12,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from rl_sweeps.collector import importing
 from rl_sweeps.errors import UserError
 
 if TYPE_CHECKING:
@@ -41,9 +43,10 @@ class Account(NamedTuple):
 
 def look_up(*, verify: bool = False) -> Account:
     """In this process. With `verify`, the server is asked whether it accepts the key."""
-    from wandb.errors import AuthenticationError
-    from wandb.sdk import wandb_setup
-    from wandb.sdk.lib import wbauth
+    with importing():
+        from wandb.errors import AuthenticationError
+        from wandb.sdk import wandb_setup
+        from wandb.sdk.lib import wbauth
 
     settings = wandb_setup.singleton().settings
     try:
@@ -100,3 +103,4 @@ def describe(settings: "WandbSettings") -> str:
 
 if __name__ == "__main__":
     print(json.dumps(look_up(verify="verify" in sys.argv[1:])))
+    gc.freeze()  # or the exit would take wandb apart
