@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rl_sweeps.collector import importing
 from rl_sweeps.errors import UserError
+from rl_sweeps.interpreter import allowed_cores, importing
 from rl_sweeps.sources import is_library, source_of
 from rl_sweeps.version import __version__
 
@@ -118,7 +118,7 @@ def _evaluate(args: argparse.Namespace) -> int:
         from rl_sweeps.sweeps.process import borrowed
         from rl_sweeps.sweeps.scheduling import sharing_cores
 
-    with borrowed(), sharing_cores(os.cpu_count() or 1):
+    with borrowed(), sharing_cores(allowed_cores()):
         print_evaluation(args.folder, args.episodes, args.seed, args.record)
     return 0
 

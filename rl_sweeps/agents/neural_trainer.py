@@ -19,7 +19,7 @@ from rl_sweeps.compute.optimizers import Optimizer, TorchOptimizer
 from rl_sweeps.compute.separate import EachRun, one_run
 from rl_sweeps.compute.streams import GlobalGenerators
 from rl_sweeps.compute.weights import Weights
-from rl_sweeps.envs.apart import FEWEST, Apart
+from rl_sweeps.envs.apart import EMULATORS, Apart
 from rl_sweeps.envs.base import EnvSpec, Step, VectorEnv
 from rl_sweeps.envs.episodes import Episodes, Scoreboard, play_episodes
 from rl_sweeps.errors import Unpackable
@@ -129,7 +129,7 @@ class NeuralTrainer(Trainer):
         setup, threads = self._setup, self._hardware.threads
         count, make_envs = min(episodes, MAX_EVAL_ENVS), setup.make_envs
         if setup.spec.in_lock_step:
-            count = min(count, max(FEWEST, threads))
+            count = min(count, max(EMULATORS, threads))
             make_envs = partial(Apart, make_envs, threads=threads)
         generators = GlobalGenerators(setup.seeds, purpose, self._hardware.device)
         agent = setup.make_agent(purpose)

@@ -6,8 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from rl_sweeps.envs.base import Step, VectorEnv
+from rl_sweeps.interpreter import allowed_cores
 
-FEWEST = 6  # Loading an emulator takes as long as 500 of its steps, so each plays several games.
+# Loading an emulator takes as long as 500 of its steps, but fewer would make acting inefficient.
+EMULATORS = 10
 
 
 class Apart(VectorEnv):
@@ -19,7 +21,8 @@ class Apart(VectorEnv):
         with ThreadPoolExecutor(threads) as pool:
             self._envs = list(pool.map(build, seeds.T[..., None]))
         self._playing = list(range(len(self._envs)))
-        self._at_once = threads + 1  # One more, so that no core waits to be given its next env.
+        # Each has a thread of its own, and cores that were not allotted are to be left alone.
+        self._at_once = threads + 1 if threads < allowed_cores() else len(self._envs)
         self.observations = np.concatenate([env.observations for env in self._envs], axis=1)
         self._step = Step.around(self.observations)
 

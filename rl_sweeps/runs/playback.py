@@ -1,6 +1,5 @@
 """Play a saved policy, and record it."""
 
-import os
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
@@ -8,10 +7,11 @@ from typing import Any
 import numpy as np
 from safetensors import SafetensorError
 
-from rl_sweeps.envs.apart import FEWEST, Apart
+from rl_sweeps.envs.apart import EMULATORS, Apart
 from rl_sweeps.envs.base import VectorEnv
 from rl_sweeps.envs.episodes import Episodes, play_episodes
 from rl_sweeps.errors import UserError
+from rl_sweeps.interpreter import allowed_cores
 from rl_sweeps.runs.folder import CONFIG, POLICY, RunFolder
 from rl_sweeps.runs.policy import SavedPolicy
 from rl_sweeps.seeding import derive_seeds
@@ -84,8 +84,8 @@ def replay(
 
     def play(purpose: str, count: int, path: Path | None) -> Episodes:
         if config.spec.in_lock_step and count > 1:
-            seeds = derive_seeds([seed], purpose, min(count, FEWEST))
-            envs: VectorEnv = Apart(config.env.build, seeds, os.cpu_count() or 1)
+            seeds = derive_seeds([seed], purpose, min(count, EMULATORS))
+            envs: VectorEnv = Apart(config.env.build, seeds, allowed_cores())
         else:
             envs = config.env.build(derive_seeds([seed], purpose), render=path is not None)
         policy.reset()
@@ -105,9 +105,9 @@ def replay(
             steps = config.steps or NOMINAL_STEPS
             return play_episodes(envs, act, count, lambda: None, steps, policy.narrow)
 
-    played = [play("first playback", 1, video)]
-    if episodes > 1:
-        played.append(play("playback", episodes - 1, None))
+    played = [play("first playback", 1, video)] if video or not config.spec.in_lock_step else []
+    if rest := episodes - len(played):
+        played.append(play("playback", rest, None))
     cut = sum(some.summary(0).get("eval_cut_episodes", 0) for some in played)
     return np.concatenate([some.returns[0] for some in played]), cut
 

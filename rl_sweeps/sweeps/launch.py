@@ -2,7 +2,6 @@
 
 import os
 import shlex
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,7 +24,7 @@ from rl_sweeps.sweeps.plan import Plan
 from rl_sweeps.sweeps.process import stop_signals
 from rl_sweeps.sweeps.status import Status, progress_of, statuses
 from rl_sweeps.sweeps.summary import print_plan, tracking_mode
-from rl_sweeps.tracking.account import require_login
+from rl_sweeps.tracking.account import is_needed, overheard, require_login
 
 STOPPING = "Saving, then stopping. Ctrl-C again does not wait"
 _read_here: dict[str, set[Input]] = {}  # by the runs of each module, which may have kept the data
@@ -129,12 +128,14 @@ def _run_locally(plan: Plan, launcher: LocalLauncher, command: str | None) -> di
 
 def _see_through(plan: Plan, pool: Host | Pool, received: list[int]) -> None:
     request = (plan.path / CANCEL_REQUEST).absolute()
-    with ProgressView(one_line=isinstance(pool, Host)) as view, ThreadPoolExecutor(1) as meanwhile:
-        unsaid = [meanwhile.submit(tracking_mode, plan)]  # wandb is slow to answer.
+    unsaid, needs_account = True, any(is_needed(c.wandb) for c in plan.grid.configs.values())
+    with ProgressView(one_line=isinstance(pool, Host)) as view, overheard(plan.path) as account:
 
         def show() -> None:
-            if unsaid and unsaid[0].done():
-                view.say(unsaid.pop().result())
+            nonlocal unsaid
+            if unsaid and (account() or not needs_account):  # wandb is slow to answer.
+                unsaid = False
+                view.say(tracking_mode(plan, account()))
             if view.is_due():
                 left = f"{len(plan.runs) - pool.remaining()} of {len(plan.runs)} runs done"
                 begun = (path for path in pool.active() if (path / PROGRESS).exists())
@@ -142,5 +143,5 @@ def _see_through(plan: Plan, pool: Host | Pool, received: list[int]) -> None:
                 view.show(STOPPING if pool.stopping else left, running)
 
         pool.run(lambda: bool(received) or request.exists(), show)
-        for answer in unsaid:
-            view.say(answer.result())
+        if unsaid:
+            view.say(tracking_mode(plan, account()))

@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import psutil
 
+from rl_sweeps.interpreter import allowed_cores
+
 CGROUPS = Path("/sys/fs/cgroup")
 OWN_CGROUPS = Path("/proc/self/cgroup")
 DRIVERS = (Path("/dev/nvidiactl"), Path("/dev/kfd"))
@@ -42,14 +44,11 @@ class Machine:
 
     @classmethod
     def here(cls, *, wants_gpus: bool, cores: int | None = None) -> "Machine":
-        allowed = (
-            len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        )
         quotas = [
             *_limits("", "cpu.max"),
             *_limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us"),
         ]
-        allowed = min([allowed or 1, *(max(1, quota // period) for quota, period in quotas)])
+        allowed = min([allowed_cores(), *(max(1, quota // period) for quota, period in quotas)])
         sizes = [*_limits("", "memory.max"), *_limits("memory", "memory.limit_in_bytes")]
         memory = min([psutil.virtual_memory().total, *(size for (size,) in sizes)])
         gpus = _gpus() if wants_gpus else {}

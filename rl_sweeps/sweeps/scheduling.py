@@ -11,6 +11,8 @@ from time import monotonic, process_time
 
 import psutil
 
+from rl_sweeps.interpreter import allowed_cores
+
 LOOK_SECONDS = 0.25
 SLACK = 0.25  # of a core, that other programs may take before it counts as shared
 
@@ -70,7 +72,7 @@ def _spin_only_alone(threads: int, done: threading.Event) -> None:
     GNU OpenMP reads its spin count only once, but all but stops spinning whenever it has more
     threads than cores. So while the cores are shared, a team of extra threads is kept asleep.
     """
-    loaded, cores = ctypes.CDLL(None), len(os.sched_getaffinity(0))
+    loaded, cores = ctypes.CDLL(None), allowed_cores()
     crowded = (free < min(threads, cores) - SLACK for free in _cores_to_be_had(done))
     while any(crowded):
         if hasattr(loaded, "GOMP_parallel"):  # Torch brings it.

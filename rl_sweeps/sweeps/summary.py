@@ -37,10 +37,10 @@ def print_plan(
     for count, meaning in (
         (len(plan.runs) - len(unfinished), "already finished"),
         (sum(bool(run.origin) for run in unfinished), "going on from earlier training"),
-        (grid.merged, "repeats merged"),
-        (len(grid.left_out), "combinations left out"),
     ):
         counts += [f"{count} {meaning}"] * (count > 0)
+    counts += [f"{counted(grid.merged, 'repeat')} merged"] * (grid.merged > 0)
+    counts += [f"{counted(len(grid.left_out), 'combination')} left out"] * bool(grid.left_out)
     console.print(f"Sweep {plan.path}: {', '.join(counts)}")
     most = None if grid.launch.dry_run else MOST_LEFT_OUT
     for name, reason in list(grid.left_out.items())[:most]:
@@ -79,10 +79,10 @@ def _disk(runs: list[Run]) -> list[str]:
     return [f"Disk: up to {size} for the last checkpoints; {remedy}"] * bool(kept)
 
 
-def tracking_mode(plan: Plan) -> str:
+def tracking_mode(plan: Plan, known: account.Account | None = None) -> str:
     every = (config.wandb for config in plan.grid.configs.values())
     distinct = {(each.mode, each.project): each for each in every}.values()
-    return f"W&B: {'; '.join(map(account.describe, distinct))}"
+    return f"W&B: {'; '.join(account.describe(each, known) for each in distinct)}"
 
 
 def _print_dry_run(plan: Plan, unfinished: list[Run], packs: list[Pack]) -> None:
@@ -92,12 +92,13 @@ def _print_dry_run(plan: Plan, unfinished: list[Run], packs: list[Pack]) -> None
         config = runs[0].config
         budget = f"{config.budget:,} {'steps' if config.steps else 'episodes'}"
         to_run = sum(run.folder in waiting for run in runs)
-        size = gigabytes(run_bytes(config))
+        size = decimal(run_bytes(config))
         rows.append((env, method, len(runs), to_run, budget if config.budget > 1 else "", size))
     console.print(table(("env", "method", "seeds", "to run", "budget", "memory per run"), rows, 4))
     if packs and not isinstance(plan.grid.launcher, SlurmLauncher):
         largest = gigabytes(max(pack.host_bytes() for pack in packs))
-        console.print(f"{len(packs)} processes; the largest needs {largest} of memory")
+        processes = "1 process" if len(packs) == 1 else f"{len(packs)} processes"
+        console.print(f"{processes}; the largest needs {largest} of memory")
     console.print("This was a dry run: nothing was started or written.")
 
 

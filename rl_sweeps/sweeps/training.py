@@ -7,7 +7,7 @@ from importlib import import_module
 from itertools import groupby
 from pathlib import Path
 
-from rl_sweeps.collector import importing
+from rl_sweeps.interpreter import importing
 from rl_sweeps.runs import checkpoint
 from rl_sweeps.runs.checkpoint import Checkpoint
 from rl_sweeps.runs.ending import finish_trained

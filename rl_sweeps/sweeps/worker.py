@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from rl_sweeps.collector import importing
+from rl_sweeps.interpreter import importing
 from rl_sweeps.runs.folder import RunFolder
 from rl_sweeps.signals import note_stop_signals
 from rl_sweeps.sweeps.scheduling import sharing_cores

@@ -9,16 +9,19 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from rl_sweeps.collector import importing
 from rl_sweeps.errors import UserError
+from rl_sweeps.interpreter import importing
 
 if TYPE_CHECKING:
     from rl_sweeps.config.wandb import WandbSettings
 
 PROJECT = "rl-sweeps"
+ANSWER = ".wandb-account"  # in a sweep's folder, while it is launched
 NOT_ONLINE = ("offline", "disabled")
 
 
@@ -66,6 +69,7 @@ def start(module: str, *arguments: str, **options: Any) -> subprocess.Popen[str]
     """A process for one of this package's modules, out of the reach of Ctrl-C."""
     paths = os.pathsep.join(path or str(Path.cwd()) for path in sys.path)
     environment = {"WANDB_ERROR_REPORTING": "false"} | os.environ | {"PYTHONPATH": paths}
+    environment["OPENBLAS_NUM_THREADS"] = "1"  # Others would spin as wandb imports numpy.
     environment.pop("WANDB_SERVICE", None)  # It belongs to the caller's own wandb run.
     command = [sys.executable, "-P", "-m", module, *arguments]
     return subprocess.Popen(command, env=environment, text=True, start_new_session=True, **options)
@@ -89,11 +93,40 @@ def require_login() -> None:
     ask().require_login()
 
 
-def describe(settings: "WandbSettings") -> str:
+@contextmanager
+def overheard(sweep: Path) -> Iterator[Callable[[], Account | None]]:
+    """What the sweep's uploaders find, once one has. Asking as well would import wandb again."""
+    path = sweep.absolute() / ANSWER
+    with suppress(OSError):
+        path.write_text("")
+
+    def heard() -> Account | None:
+        with suppress(OSError, ValueError):
+            return Account(*json.loads(path.read_text()))
+        return None
+
+    try:
+        yield heard
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def tell_launcher(sweep: Path, account: Account) -> None:
+    with suppress(OSError), (sweep / ANSWER).open("r+") as file:  # It exists if one listens.
+        json.dump(account, file)
+
+
+def is_needed(settings: "WandbSettings") -> bool:
+    """Whether only wandb can say what such a run does."""
+    return declared_mode(settings.mode) not in NOT_ONLINE
+
+
+def describe(settings: "WandbSettings", account: Account | None = None) -> str:
     """For the plan of a launch."""
-    if (mode := declared_mode(settings.mode)) in NOT_ONLINE:
+    mode = declared_mode(settings.mode)
+    if not is_needed(settings):
         return mode
-    account = ask()
+    account = account or ask()
     if account.resolve(mode) == "online":
         return f"online, project {settings.project or account.project}"
     if account.mode in NOT_ONLINE:

@@ -127,7 +127,9 @@ def main() -> None:
     login, is_silent = account.look_up(), False
     requests = map(json.loads, sys.stdin)
     for mode, *paths in requests:
-        uploader = _Uploader([RunFolder(Path(path)) for path in paths], login.resolve(mode))
+        folders = [RunFolder(Path(path)) for path in paths]
+        account.tell_launcher(folders[0].sweep, login)
+        uploader = _Uploader(folders, login.resolve(mode))
         if uploader.mode == "online" and not is_silent:
             uploader.start()
         if (hurry := next(requests, None)) is None:  # The learner was killed.

@@ -32,7 +32,9 @@ def work(monkeypatch):
     return counts
 
 
-def test_games_that_have_ended_cost_neither_emulator_nor_network(work, tmp_path):
+def test_games_that_have_ended_cost_neither_emulator_nor_network(work, tmp_path, monkeypatch):
+    for module in ("agents.neural_trainer", "runs.playback"):
+        monkeypatch.setattr(f"rl_sweeps.{module}.EMULATORS", 3)
     (folder,) = train_here(f"{SHORT_GAMES} steps=2 eval.episodes=7", tmp_path)
     assert work == {"emulated": 2 + 70, "shown": 70}
     assert len(replay(folder, 8, 0)[0]) == 8

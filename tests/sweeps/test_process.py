@@ -8,7 +8,7 @@ import pytest
 import torch
 from helpers import cli, wait_for
 
-from rl_sweeps.collector import importing
+from rl_sweeps.interpreter import importing
 from rl_sweeps.sweeps import scheduling
 
 DIARIST = """

@@ -1,13 +1,18 @@
-"""Spare Python's garbage collector the objects that libraries make as they are imported."""
+"""This process: the cores that it may use, and how it imports libraries quickly."""
 
 import gc
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 
+def allowed_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 @contextmanager
 def importing() -> Iterator[None]:
-    """Those objects are many and all live on, so collecting would add half to the time."""
+    """Libraries make many objects that all live on, so looking for garbage only wastes time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
