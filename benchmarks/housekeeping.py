@@ -2,19 +2,28 @@
 
 import json
 import os
+import statistics
+import subprocess
+import sys
 import tempfile
 import time
+from contextlib import closing
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 
-from benchmarks.measure import COMMAND, compared, timed
+from benchmarks.measure import COMMAND, compared, ours, timed
+from benchmarks.training import CORES, GREEDY, dqn
 from rl_sweeps.composition.grid import expand
+from rl_sweeps.envs.atari import AtariEnvs
 from rl_sweeps.runs.folder import find_runs
 from rl_sweeps.runs.loop import Loop
 from rl_sweeps.runs.record import RunRecord
 from rl_sweeps.sweeps.plan import make_plan
+from rl_sweeps.sweeps.process import borrowed
+from rl_sweeps.sweeps.scheduling import sharing_cores
 from rl_sweeps.tracking.client import WandbRun
 
 HUNDRED = (
@@ -70,18 +79,79 @@ def logging_share(output):
     return round(100 * share, 1)
 
 
+def beside(work, value, yardstick, its_value):
+    return {"work": work, "ours": value, "yardstick": yardstick, "its value": its_value}
+
+
+def start_up(home):
+    """The commands take turns, and each figure is a median."""
+    commands = {
+        "a DQN run of 8 steps": "steps=8 eval.episodes=0",
+        "the same without W&B": "steps=8 eval.episodes=0 wandb.mode=disabled",
+        "value iteration": "algo=value_iteration",
+    }
+    turns = [
+        [timed([sys.executable, "-c", "import torch"]).seconds]
+        + [
+            timed([*COMMAND, "run", *words.split(), f"output_dir={home}/{turn}/{at}"]).seconds
+            for at, words in enumerate(commands.values())
+        ]
+        for turn in range(3)
+    ]
+    importing, *ours = (round(statistics.median(each), 2) for each in zip(*turns, strict=True))
+    for work, seconds in zip(commands, ours, strict=True):
+        yield beside(f"seconds to start and finish {work}", seconds, "importing torch", importing)
+
+
+def busy_core():
+    overrides = f"env=space_invaders {GREEDY} {dqn(16, 32, 4, 2048)} wandb.mode=disabled"
+    alone = ours(f"{overrides} hydra.launcher.cores=1")
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as other:
+        try:
+            crowded = ours(overrides)
+        finally:
+            other.kill()
+    work = "Atari steps/s while another program keeps one core busy"
+    return beside(work, round(crowded.rate), "one thread, on an idle machine", round(alone.rate))
+
+
+def evaluation(game, games=30, rounds=150):
+    """The steps need the time that they take while all the games are still being played."""
+    (config,) = expand([f"env={game}", "steps=16", "device=cpu"], multirun=False).configs.values()
+    steps, step = [], AtariEnvs.step
+
+    def counted(envs, actions):
+        steps.append(actions.size)
+        return step(envs, actions)
+
+    with borrowed(), sharing_cores(CORES), closing(config.algo.build(config, [0], CORES)) as run:
+        with mock.patch.object(AtariEnvs, "step", counted):
+            started = time.perf_counter()
+            run.evaluate(games, "benchmark", lambda: None)
+            seconds = time.perf_counter() - started
+        actor, is_first = run.agent.actor(games, config.eval.epsilon), np.zeros((1, games), bool)
+        seeds = np.arange(games, dtype=np.uint64)[None]
+        with closing(config.env.build(seeds, threads=CORES)) as envs:
+            for count in (5, rounds):  # The first calls are recorded.
+                started = time.perf_counter()
+                for _ in range(count):
+                    envs.step(actor(envs.observations, is_first))
+            needed = (time.perf_counter() - started) * sum(steps) / (rounds * games)
+    work = f"seconds for an untrained network's {games} games of {game}, with loading"
+    return beside(work, round(seconds, 1), f"their {sum(steps):,} steps", round(needed, 1))
+
+
+def overheads():
+    with tempfile.TemporaryDirectory() as name:
+        yield from start_up(name)
+    yield busy_core()
+    yield from map(evaluation, ("space_invaders", "qbert"))
+
+
 def everything():
     with tempfile.TemporaryDirectory() as name:
         home = Path(name)
         yield command("rl-sweeps run --help", "run --help")
-        for work in (
-            "steps=8 eval.episodes=0",
-            "steps=8 eval.episodes=0 wandb.mode=disabled",
-            "algo=value_iteration",
-        ):
-            yield command(
-                f"start-up and finish: {work}", f"run {work} output_dir={home}/{len(work)}"
-            )
         for seeds in (10, 100):
             yield command(
                 f"plan {100 * seeds:,} runs", f"run -m {HUNDRED} seed=range({seeds}) dry_run=true"
@@ -105,10 +175,6 @@ def everything():
         yield command(
             "evaluate 5 Space Invaders games",
             f"evaluate {find_runs(home / 'game')[0].path} --episodes=5",
-        )
-        yield command(
-            "an untrained run's 30 evaluation games",
-            f"run env=space_invaders steps=16 output_dir={home}/30",
         )
         for seeds in (5, 50):
             yield command(
