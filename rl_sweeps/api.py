@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rl_sweeps.errors import UserError
+from rl_sweeps.interpreter import importing
 
 if TYPE_CHECKING:
     import pandas
@@ -42,10 +43,11 @@ def sweep(*overrides: Override, **sources: Any) -> list[Run]:
 def _launch(
     overrides: tuple[Override, ...], sources: dict[str, Any], *, multirun: bool
 ) -> list[Run]:
-    from rl_sweeps.composition.grid import expand
-    from rl_sweeps.composition.overrides import parse
-    from rl_sweeps.sweeps.command import carry_out
-    from rl_sweeps.sweeps.process import borrowed
+    with importing():
+        from rl_sweeps.composition.grid import expand
+        from rl_sweeps.composition.overrides import parse
+        from rl_sweeps.sweeps.command import carry_out
+        from rl_sweeps.sweeps.process import borrowed
 
     with borrowed():
         grid = expand(overrides, multirun=multirun, **sources)

@@ -106,7 +106,8 @@ def _cancel(args: argparse.Namespace) -> int:
 
 
 def _report(args: argparse.Namespace) -> int:
-    from rl_sweeps.report.write import write_report
+    with importing():
+        from rl_sweeps.report.write import write_report
 
     print(f"Report: {write_report(args.folders, args.output, args.baseline, args.config)}")
     return 0

@@ -5,6 +5,8 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+MANY_OBJECTS = 10_000
+
 
 def allowed_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -18,7 +20,8 @@ def importing() -> Iterator[None]:
     try:
         yield
     finally:
-        if not gc.get_freeze_count():  # The caller's own frozen objects are to stay so.
+        # Otherwise nothing was imported, or the caller has frozen objects that are to stay so.
+        if gc.get_count()[0] > MANY_OBJECTS and not gc.get_freeze_count():
             gc.freeze()
             gc.unfreeze()  # They are now in the oldest generation, which is seldom searched.
         if was_enabled:

@@ -11,7 +11,7 @@ from rl_sweeps.envs.apart import EMULATORS, Apart
 from rl_sweeps.envs.base import VectorEnv
 from rl_sweeps.envs.episodes import Episodes, play_episodes
 from rl_sweeps.errors import UserError
-from rl_sweeps.interpreter import allowed_cores
+from rl_sweeps.interpreter import allowed_cores, importing
 from rl_sweeps.runs.folder import CONFIG, POLICY, RunFolder
 from rl_sweeps.runs.policy import SavedPolicy
 from rl_sweeps.seeding import derive_seeds
@@ -29,7 +29,8 @@ def load_policy(folder: RunFolder, greedy: bool = False) -> SavedPolicy:
         raise UserError(f"{folder.path} has no policy yet. Run its command again to finish it.")
     config = folder.config()
     try:
-        learned = config.algo.load_policy(config, folder / POLICY)
+        with importing():  # A network brings in torch.
+            learned = config.algo.load_policy(config, folder / POLICY)
     except SafetensorError as error:
         raise UserError(f"{folder / POLICY} is damaged: {error}") from error
     return SavedPolicy(learned, config.env.codec(), greedy)

@@ -2,12 +2,12 @@
 
 import argparse
 import sys
-from pathlib import Path
 from typing import Any
 
 from rl_sweeps.composition import inspection
 from rl_sweeps.composition.grid import Grid, expand
 from rl_sweeps.composition.request import Request, Sources
+from rl_sweeps.interpreter import importing
 from rl_sweeps.sweeps.launch import launch
 from rl_sweeps.sweeps.plan import Plan, make_plan
 from rl_sweeps.sweeps.process import borrowed
@@ -50,11 +50,8 @@ def conclude(plan: Plan, outcomes: list[Status] | None) -> int:
     states, grid = {outcome.state for outcome in outcomes}, plan.grid
     stopped = states & {"interrupted", "not started"} or plan.runs[0].config.stage == "tuning"
     if grid.is_sweep and grid.launch.report and not stopped:
-        print(f"Report: {_write_report(plan.path)}")
+        with importing():
+            from rl_sweeps.report.write import write_report
+
+        print(f"Report: {write_report([plan.path])}")
     return 0 if states == {"finished"} else 1
-
-
-def _write_report(sweep: Path) -> Path:
-    from rl_sweeps.report.write import write_report
-
-    return write_report([sweep])

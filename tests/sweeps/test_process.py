@@ -52,6 +52,14 @@ def test_the_collector_is_given_back_as_it_was():
     assert gc.isenabled() and not gc.get_freeze_count()
 
 
+def test_garbage_stays_young_when_nothing_is_imported():
+    gc.collect()
+    young = [[]]
+    with importing():
+        pass
+    assert not any(each is young for each in gc.get_objects(generation=2))
+
+
 @pytest.mark.slow
 def test_a_file_that_the_users_module_left_open_is_whole_after_the_exit(tmp_path):
     (tmp_path / "diarist.py").write_text(DIARIST)
