@@ -145,7 +145,7 @@ def overheads():
     with tempfile.TemporaryDirectory() as name:
         yield from start_up(name)
     yield busy_core()
-    yield from map(evaluation, ("space_invaders", "qbert"))
+    yield evaluation("space_invaders")
 
 
 def everything():

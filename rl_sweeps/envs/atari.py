@@ -1,6 +1,7 @@
 """Atari games on ale-py's native vector env, as single 84x84 grey frames."""
 
 import re
+import threading
 from functools import cache
 from typing import NamedTuple
 
@@ -22,6 +23,8 @@ FRAMES_PER_STEP = 4
 TIME_LIMIT = 27_000  # 30 minutes of play
 BYTES = (0.0,), (255.0,)
 TWO_PLAYER_GAMES = {"combat", "joust", "maze_craze", "warlords"}  # ALE exits on loading these
+# Loading holds the GIL and resetting does not. In turn, one thread's load meets another's reset.
+_LOADING = threading.Lock()
 
 ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
 
@@ -104,7 +107,8 @@ class AtariEnvs(VectorEnv):
     def __init__(self, rules: Rules, seeds: np.ndarray, threads: int, render: bool) -> None:
         count = seeds.size
         self._rules = rules
-        self._emulators = _emulators(rules, count, threads, colour=False)
+        with _LOADING:
+            self._emulators = _emulators(rules, count, threads, colour=False)
         # The same seed and actions play the same game, here in colour and at full size.
         self._screen = _emulators(rules, count, threads, colour=True) if render else None
         self._logs = [bytearray() for _ in range(count)]
