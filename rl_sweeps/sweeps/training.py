@@ -104,7 +104,9 @@ class Session:
         with importing(), self.reader.unwatched():
             if neural:
                 import_module("rl_sweeps.agents.neural_trainer")
-            import_module("numba.core.registry").cpu_target.target_context.refresh()
+            from rl_sweeps.seeding import derive_seeds, uniforms
+
+            uniforms(derive_seeds([0], ""))  # The first kernel to be called loads more of numba.
 
     def _check_in(self) -> None:
         if self.should_stop():
