@@ -4,13 +4,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import gymnasium
 import numpy as np
 
 from benchmarks.measure import COMMAND, ROOT, steady_rate, timed
-from benchmarks.training import CORES, dqn, side_by_side
+from benchmarks.training import CORES, SB3, dqn, side_by_side
 from rl_sweeps.config.envs import GymOption
 from rl_sweeps.report.load import load_runs
 from rl_sweeps.runs.folder import find_runs
@@ -91,10 +92,11 @@ def _peer(period, steps):
 def minatar():
     same = "algo.optimizer=adam algo.optimizer_eps=1e-8 algo.max_grad_norm=10 exploration.start=0.1"
     for period in (1, 4):
-        yield side_by_side(
+        yield from side_by_side(
             f"MinAtar Breakout DQN, batch 32 every {period} steps",
-            f"env=minatar env.game=breakout {same} {dqn(ENVS, 32, period, 12_000 * period)}",
-            lambda period=period: _peer(period, 2000 * period),
+            f"env=minatar env.game=breakout {same} {dqn(ENVS, 32, period, 8000 * period)}",
+            {SB3: partial(_peer, period, 1000 * period)},
+            repeats=1,
         )
 
 

@@ -88,10 +88,11 @@ def peer(name, copies=1, **settings):
     return sum(float(process.communicate()[0].split()[-1]) for process in processes)
 
 
-def compared(work, timing, peer_rate=None, limit=None):
+def compared(work, timing, name=None, peer_rate=None, limit=None):
     row = {"work": work} | timing.columns()
     if peer_rate:
         row |= {
+            "peer": name,
             "peer steps/s": round(peer_rate),
             "times the peer": round(timing.rate / peer_rate, 2),
         }
