@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from rl_sweeps.agents.neural_trainer import NeuralTrainer, Setup
-from rl_sweeps.compute.device import upload
+from rl_sweeps.compute.refill import refiller
 from rl_sweeps.envs.base import Step
 
 ACTION, REWARD, DISCOUNT, CONTINUES = range(4)
@@ -55,7 +55,7 @@ class RolloutTrainer(OnPolicyTrainer):
             self.filled = (self.filled + 1) % self._length
             if not self.filled:
                 self._last_values.copy_(self._values(self.envs.observations, self.is_first))
-                upload(self._rollout, self.rollout)
+                refiller(self._rollout)(self.rollout)
                 self.optimizer.schedule(self.progress, self._setup.horizon)
                 self._learn_from_rollout()
                 self.first_memory.copy_(self.actor.memory)

@@ -13,6 +13,7 @@ from rl_sweeps.agents.hooks import Training, call_hook
 from rl_sweeps.agents.neural_trainer import NeuralTrainer, Setup
 from rl_sweeps.agents.seams import Bootstrap, Hook, Metric, Penalty, TargetUpdate
 from rl_sweeps.agents.update import Learner, Update
+from rl_sweeps.compute.refill import refiller
 from rl_sweeps.compute.separate import for_pack, one_run, only
 from rl_sweeps.compute.streams import GlobalGenerators, Streams
 from rl_sweeps.errors import UserError
@@ -75,6 +76,7 @@ class QTrainer(NeuralTrainer):
             streams=agent.streams,
             gradients=self.optimizer.gradients,
         )
+        self._set_step = refiller(self._learner.step)
         self._learning = self._captured(self._learn)
         self._storing = self._captured(self.sampler.admit)
         self._ready(target=self.target)
@@ -132,7 +134,7 @@ class QTrainer(NeuralTrainer):
             if (due := min(next_update, next_hook, next_sync)) > now:
                 return
             if due == next_update:
-                self._learner.step.fill_(next_update)
+                self._set_step(next_update)
                 self.optimizer.schedule(next_update, self._setup.horizon)
                 self.sampler.schedule(next_update)
                 self._learning()

@@ -25,15 +25,16 @@ SAME_IN_PYTHON = {
 SHORT_ROW = 64  # entries: numpy copies such rows faster than torch does
 
 
+def computes(op: Any) -> bool:
+    """False for an operation that only makes a view, or room."""
+    is_view = op.is_view or torch.Tag.inplace_view in op.tags
+    return not is_view and op.overloadpacket.__name__ not in COMPUTE_NOTHING
+
+
 def bind(
     op: Any, args: Any, kwargs: dict[str, Any], outputs: list[Any]
-) -> Procedure | Instructions | None:
-    """None for an operation that only makes a view, or room."""
+) -> Procedure | Instructions:
     name = op.overloadpacket.__name__
-    if name == "lift_fresh":  # `torch.tensor(0.0)` starts anew in each call, whatever it became.
-        return partial(args[0].copy_, args[0].clone())
-    if op.is_view or torch.Tag.inplace_view in op.tags or name in COMPUTE_NOTHING:
-        return None
     if small := instructions(name.removesuffix("_"), args, kwargs, outputs):
         return small
     if name == "index_select" and args[1] == 0 and _has_short_rows(args[0]):

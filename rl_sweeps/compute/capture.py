@@ -14,22 +14,18 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode
-from torch.utils._pytree import tree_leaves, tree_map_only
 
-from rl_sweeps.compute.bindings import Procedure, bind
+from rl_sweeps.compute.bindings import Procedure
 from rl_sweeps.compute.device import Hardware
-from rl_sweeps.compute.fusion import Instructions, fused
-from rl_sweeps.compute.guards import Guards, Watch, place_of
+from rl_sweeps.compute.fusion import fused
+from rl_sweeps.compute.guards import Guards, Watch
+from rl_sweeps.compute.recorder import Recorder
 from rl_sweeps.compute.streams import Streams, default_generators, host_state
 
-Kernel = Procedure | Instructions
 ATTEMPTS = 3  # to see the same code run twice in a row: a first call may fill caches
 COMPARISONS = {"cpu": 1, "cuda": 3}
 # A GPU does not sum in a fixed order, so a replay may miss by this share of what the call changed.
 GPU_TOLERANCE = 0.05
-SMALL_BYTES = 2**16  # BatchNorm writes its running means without declaring it.
-CONSTANTS = {"arange", "linspace", "ones", "ones_like", "full", "full_like", "scalar_tensor"}
 _IDLE_STREAMS: defaultdict[torch.device, list[Any]] = defaultdict(list)
 
 
@@ -65,7 +61,7 @@ class Captured:
             return
         earlier, hosts = self._watch, host_state()
         guards = Guards(earlier) if earlier else None
-        recorder = _Recorder(self._device, self._generators, binds=earlier is not None)
+        recorder = Recorder(self._device, self._generators, binds=earlier is not None)
         with recorder, Watch() as watch:
             self._backend.run_eagerly(self._function)
         self._watch, self._attempts = watch, self._attempts - 1
@@ -78,6 +74,7 @@ class Captured:
         elif earlier and watch.code() <= earlier.code():
             self._guards, self._watch = Guards(watch, guards), None
             self._recorder, self._next = recorder, self._compare
+            watch.calls.clear()  # Their frames hold the call's temporaries.
         elif not self._attempts:
             self._refuse("it runs other code from call to call")
 
@@ -131,8 +128,9 @@ class KernelList:
     def run_eagerly(self, function: Procedure) -> None:
         function()
 
-    def record(self, function: Procedure, recorder: "_Recorder", generators: list[Any]) -> None:
-        self._kernels = fused(recorder.needed_kernels())
+    def record(self, function: Procedure, recorder: Recorder, generators: list[Any]) -> None:
+        self._bound = recorder.tape.kernels()  # They keep their tensors alive.
+        self._kernels = fused(self._bound)
 
     def replay(self) -> None:
         with torch._C._AutoDispatchBelowADInplaceOrView():
@@ -161,7 +159,7 @@ class CudaGraph:
             function()
         torch.cuda.current_stream().wait_stream(self._stream)
 
-    def record(self, function: Procedure, recorder: "_Recorder", generators: list[Any]) -> None:
+    def record(self, function: Procedure, recorder: Recorder, generators: list[Any]) -> None:
         if self._graph or not recorder.operations:
             return
         gc.collect()  # Freeing an old evaluation's graph in mid-capture would spoil this one.
@@ -188,106 +186,3 @@ class CudaGraph:
     def replay(self) -> None:
         if self._graph:
             self._graph.replay()
-
-
-def is_recording() -> bool:
-    recorder = _get_current_dispatch_mode()
-    return isinstance(recorder, _Recorder) and recorder.binds
-
-
-def run_foreign(kernel: Procedure) -> None:
-    """Run a kernel that works on tensors' memory behind torch's back, and record it too."""
-    kernel()
-    if isinstance(recorder := _get_current_dispatch_mode(), _Recorder):
-        recorder.kernels.append(kernel)
-
-
-class _Recorder(TorchDispatchMode):
-    """Notes each operation, and the tensors that outlast the call and that it may change."""
-
-    def __init__(self, device: torch.device, generators: list[Any], binds: bool) -> None:
-        super().__init__()
-        self._generators = {generator._cdata for generator in generators}
-        self._on_gpu, self._made = device.type == "cuda", set[int]()
-        self.binds = binds and not self._on_gpu
-        self.kernels: list[Kernel] = []
-        self.state: dict[int, Tensor] = {}
-        self.operations = 0
-        self._constants: dict[int, Kernel] = {}  # the kernel that fills each, by its address
-        self.problem: str | None = None
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # The guard against torch.compile would import it, which takes seconds.
-
-    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = op(*args, **(kwargs or {}))
-        profiler = sys.getprofile()
-        sys.setprofile(None)  # Watching what follows would double its cost.
-        try:
-            self.problem = self.problem or self._note(op, args, kwargs or {}, result)
-        finally:
-            sys.setprofile(profiler)
-        return result
-
-    def _note(self, op: Any, args: Any, kwargs: dict[str, Any], result: Any) -> str | None:
-        given = tree_leaves((args, kwargs))
-        operands = [each for each in given if isinstance(each, Tensor)]
-        outputs = [each for each in tree_leaves(result) if isinstance(each, Tensor)]
-        if _needs_values(op, operands):
-            return f"{place_of(sys._getframe())} reads a tensor's values back into Python"
-        if any(each.is_cuda != self._on_gpu or each.is_sparse for each in operands + outputs):
-            return f"{place_of(sys._getframe())} uses a tensor that is sparse or on another device"
-        drawn_from: list[Any] = [each for each in given if isinstance(each, torch.Generator)]
-        if {each._cdata for each in drawn_from} - self._generators:
-            return f"{place_of(sys._getframe())} draws from a generator of its own"
-        self.operations += 1
-        known = {each.untyped_storage().data_ptr() for each in operands}
-        written = _written(op, args, kwargs)
-        for operand in operands:
-            storage = operand.untyped_storage()
-            if op is torch.ops.aten.lift_fresh.default:
-                self._made.add(storage.data_ptr())
-            may_change = storage.nbytes() <= SMALL_BYTES or any(operand is w for w in written)
-            if may_change and storage.data_ptr() not in self._made:
-                self.state.setdefault(storage.data_ptr(), operand.new_empty(0).set_(storage))
-        self._made |= {each.untyped_storage().data_ptr() for each in outputs} - known
-        if self.binds:
-            # Aliases keep their shapes, whatever is later done in place to the originals' shapes.
-            aliases = tree_map_only(Tensor, Tensor.detach, (args, kwargs, tree_leaves(result)))
-            if (kernel := bind(op, *aliases)) is not None:
-                self.kernels.append(kernel)
-                self._note_constants(op, kernel, known, outputs, written)
-        return None
-
-    def _note_constants(
-        self, op: Any, kernel: Kernel, read: set[int], outputs: list[Tensor], written: list[Any]
-    ) -> None:
-        """What follows from no changing input is worked out once, unless it is written to."""
-        name = op.overloadpacket.__name__
-        for each in written:
-            if isinstance(each, Tensor):
-                self._constants.pop(each.untyped_storage().data_ptr(), None)
-        is_pure = not (written or torch.Tag.nondeterministic_seeded in op.tags)
-        if len(outputs) == 1 and (
-            name in CONSTANTS or (is_pure and read and read <= self._constants.keys())
-        ):
-            self._constants[outputs[0].untyped_storage().data_ptr()] = kernel
-
-    def needed_kernels(self) -> list[Kernel]:
-        constant = {id(kernel) for kernel in self._constants.values()}
-        return [kernel for kernel in self.kernels if id(kernel) not in constant]
-
-
-def _needs_values(op: Any, operands: list[Tensor]) -> bool:
-    if op is torch.ops.aten.index.Tensor:  # Only a mask makes its shape depend on the values.
-        return any(index.dtype in (torch.bool, torch.uint8) for index in operands[1:])
-    return bool({torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(op.tags))
-
-
-def _written(op: Any, args: Any, kwargs: dict[str, Any]) -> list[Any]:
-    if not op._schema.is_mutable:
-        return []
-    given = dict(zip((each.name for each in op._schema.arguments), args, strict=False)) | kwargs
-    changed = [a.name for a in op._schema.arguments if a.alias_info and a.alias_info.is_write]
-    return tree_leaves([given.get(name) for name in changed])

@@ -22,9 +22,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-LIBRARIES = {"torch", "numpy", "numba", "llvmlite", *sys.stdlib_module_names} - {"__main__"}
+LIBRARIES = {"torch", "numpy", "numba", "llvmlite", "filelock", *sys.stdlib_module_names}
+LIBRARIES -= {"__main__"}
 # These work on tensors' memory, and tell the recording themselves.
-TRUSTED = tuple(f"rl_sweeps.compute.{name}" for name in ("cpu", "capture", "bindings", "guards"))
+TRUSTED = tuple(
+    f"rl_sweeps.compute.{name}" for name in ("cpu", "capture", "recorder", "tape", "guards")
+)
 HOST_READS = {"tolist", "numpy"}  # A recording sees `item` and its kind by itself.
 OUTSIDE_WORLD = {"print", "breakpoint", "input", "open", "write", "urandom"}
 PLAIN = (int, float, complex, str, bytes, type(None), np.generic, torch.dtype, torch.device)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rl_sweeps.compute import fusion
-from rl_sweeps.compute.cpu import cells, pixels, rectified
+from rl_sweeps.compute.cpu import cells, lstm, norm, pixels, rectified
 
 _PLAIN = ContextVar("plain_torch", default=False)
 
@@ -25,17 +25,17 @@ def plain_torch() -> Iterator[None]:
         _PLAIN.reset(token)
 
 
-def _has_kernels(inputs: Tensor) -> bool:
+def has_kernels(inputs: Tensor) -> bool:
     return inputs.is_cpu and not _PLAIN.get()
 
 
 def _skips_zeros(inputs: Tensor) -> bool:
     is_fp32 = inputs.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    return is_fp32 and _has_kernels(inputs)
+    return is_fp32 and has_kernels(inputs)
 
 
 def affine(inputs: Tensor, weight: Tensor, bias: Tensor, relu: bool = False) -> Tensor:
-    """`inputs @ weight + bias` for [run, item, n], [run, n, m] and [run, 1, m]."""
+    """`inputs @ weight + bias` for [run, item, n], [run, n, m] and [run, 1 or item, m]."""
     if inputs.ndim != 3 or (inputs.shape[0], inputs.shape[2]) != weight.shape[:2]:
         raise ValueError(
             f"This layer takes [{len(weight)}, item, {weight.shape[1]}], "
@@ -45,6 +45,24 @@ def affine(inputs: Tensor, weight: Tensor, bias: Tensor, relu: bool = False) -> 
         return rectified.sparse_affine(inputs, weight, bias, relu)
     outputs = torch.baddbmm(bias, inputs, weight)
     return outputs.relu_() if relu else outputs
+
+
+def normalize(inputs: Tensor, weight: Tensor, bias: Tensor, relu: bool = False) -> Tensor:
+    """A LayerNorm of [run, item, width], whose parameters are [run, 1, width]."""
+    if _skips_zeros(inputs):
+        return norm.fused_norm(inputs, weight, bias, relu)
+    outputs = torch.addcmul(bias, functional.layer_norm(inputs.float(), inputs.shape[-1:]), weight)
+    return outputs.relu_() if relu else outputs
+
+
+def gate(sums: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
+    """An LSTM's next hidden state and cell, from the sums of forget, admit, emit and candidate."""
+    if has_kernels(sums):
+        return lstm.fused_gates(sums, cell)
+    gates, candidate = sums.split([3 * cell.shape[-1], cell.shape[-1]], dim=-1)
+    forget, admit, emit = gates.sigmoid().chunk(3, dim=-1)
+    cell = torch.addcmul(forget * cell, admit, candidate.tanh())
+    return emit * cell.tanh(), cell
 
 
 def convolve_grids(planes: Tensor, weight: Tensor, bias: Tensor, relu: bool = False) -> Tensor:
@@ -67,7 +85,7 @@ def convolve(planes: Tensor, layer: nn.Conv2d, relu: bool = False) -> Tensor:
 
 def convolve_screens(screens: Tensor, layer: nn.Conv2d, relu: bool = False) -> Tensor:
     """`layer(screens / 255)` for bytes [item, stack, y, x] that are mostly one background shade."""
-    if _has_kernels(screens) and pixels.fits(screens, layer):
+    if has_kernels(screens) and pixels.fits(screens, layer):
         return pixels.convolve_pixels(screens, layer.weight, layer.bias, 1 / 255, relu)
     return convolve(screens.contiguous(memory_format=torch.channels_last) * (1 / 255), layer, relu)
 
@@ -76,8 +94,8 @@ def convolve_screens(screens: Tensor, layer: nn.Conv2d, relu: bool = False) -> T
 @torch.enable_grad()
 def compile_kernels(threads: int, screens: bool) -> None:
     """For torch's present number of threads, so that compiling is no part of the training time."""
-    inputs, weight = torch.ones(1, 2, 1), torch.ones(1, 1, 1, requires_grad=True)
-    affine(inputs, weight, weight, relu=True).sum().backward()
+    weight = torch.ones(1, 2, 2, requires_grad=True)
+    affine(weight, weight, weight[:, :1], relu=True).sum().backward()
     fusion.compiled()
     if screens:
         weight, bias = torch.ones(pixels.FILTERS, 1, 8, 8), torch.ones(pixels.FILTERS)

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from rl_sweeps.compute.cpu.rmsprop import centred_rmsprop_
+from rl_sweeps.compute.refill import refiller
 from rl_sweeps.compute.weights import ALIGNMENT, Moment, Weights
 from rl_sweeps.errors import UserError
 from rl_sweeps.schedules import decayed
@@ -29,12 +30,13 @@ class Optimizer(Stateful, ABC):
     def __init__(self, weights: Weights, descent: Descent) -> None:
         self._weights, self._descent = weights, descent
         self._lr = torch.tensor(descent.lr, device=weights.flat.device)
+        self._set_lr = refiller(self._lr)
         self._gradient = torch.zeros_like(weights.flat)
         self._gradient_views = weights.views(self._gradient)
 
     def schedule(self, env_steps: int, horizon: int) -> None:
         first = self._descent.lr
-        self._lr.fill_(
+        self._set_lr(
             decayed(first, first * self._descent.final_lr_fraction, env_steps, horizon, False)
         )
 

@@ -33,7 +33,9 @@ class NoisyLinear(Linear):
         sides = list(self.weight.shape[1:])
         draws = self.noise.normal(1, sum(sides))
         entering, leaving = draws.abs().sqrt_().copysign_(draws).split(sides, dim=-1)
-        weight = torch.addcmul(self.weight, self.weight_scale * entering.mT, leaving)
+        # Laid out as the weights are, since mixing layouts is slow.
+        noise = torch.mul(entering.mT, leaving, out=torch.empty_like(self.weight))
+        weight = torch.addcmul(self.weight, self.weight_scale, noise)
         return weight, torch.addcmul(self.bias, self.bias_scale, leaving)
 
 

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from rl_sweeps.compute.refill import refiller
 from rl_sweeps.compute.streams import Streams
 from rl_sweeps.exploration.base import Explorer, ExplorerContext
 from rl_sweeps.schedules import decayed
@@ -43,11 +44,12 @@ class Scheduled(Explorer):
         super().__init__(context)
         self._endpoints, self._span, self._exponential = endpoints, span, exponential
         self._level = torch.zeros((), device=context.streams.device)
+        self._set_level = refiller(self._level)
         self.level = -1.0
 
     def schedule(self, env_steps: int) -> None:
         self.level = decayed(*self._endpoints, env_steps, self._span, self._exponential)
-        self._level.fill_(self.level)
+        self._set_level(self.level)
 
     def metrics(self, network: nn.Module, run: int) -> dict[str, float]:
         return {self.METRIC: self.level}

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from rl_sweeps.compute.layers import affine, gate
 from rl_sweeps.compute.streams import Streams
 from rl_sweeps.networks.layers import Linear, initial_weight
 
@@ -31,20 +32,16 @@ class LSTM(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """`memory` None is zeros. It is cleared before any step where `keep` is false."""
         runs, steps, items, _ = features.shape
-        # Inside the loop items are the last axis, which keeps each gate contiguous.
-        driven = self.from_input(features.flatten(1, 2)).mT.unflatten(2, (steps, items))
+        driven = self.from_input(features.flatten(1, 2)).unflatten(1, (steps, items))
+        is_blank = memory is None
         if memory is None:
             memory = torch.zeros(runs, items, self.memory_width, device=features.device)
-        hidden, cell = memory.mT.contiguous().chunk(2, dim=1)
-        from_hidden = self.from_hidden.mT.to(driven.dtype)
+        hidden, cell = memory.chunk(2, dim=-1)
         outputs = []
-        for step, drive in enumerate(driven.unbind(2)):
+        for step, drive in enumerate(driven.unbind(1)):
             if keep is not None:
-                hidden, cell = (part * keep[:, step, None] for part in (hidden, cell))
-            total = torch.baddbmm(drive, from_hidden, hidden).float()
-            gates, candidate = total.split([3 * self.width, self.width], dim=1)
-            forget, admit, emit = gates.sigmoid().chunk(3, dim=1)
-            cell = torch.addcmul(forget * cell, admit, candidate.tanh())
-            hidden = emit * cell.tanh()
+                hidden, cell = (part * keep[:, step, :, None] for part in (hidden, cell))
+            sums = drive if is_blank and not step else affine(hidden, self.from_hidden, drive)
+            hidden, cell = gate(sums.float(), cell)
             outputs.append(hidden)
-        return torch.stack(outputs, dim=2).permute(0, 2, 3, 1), torch.cat([hidden, cell], dim=1).mT
+        return torch.stack(outputs, dim=1), torch.cat([hidden, cell], dim=-1)

@@ -6,9 +6,8 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from rl_sweeps.compute.layers import affine
+from rl_sweeps.compute.layers import affine, normalize
 from rl_sweeps.compute.separate import Separate
 from rl_sweeps.compute.streams import GlobalGenerators, Streams
 
@@ -42,9 +41,8 @@ class LayerNorm(nn.Module):
         self.weight = nn.Parameter(torch.ones(runs, 1, width))
         self.bias = nn.Parameter(torch.zeros(runs, 1, width))
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        normed = functional.layer_norm(inputs.float(), inputs.shape[-1:])
-        return torch.addcmul(self.bias, normed, self.weight)
+    def forward(self, inputs: Tensor, relu: bool = False) -> Tensor:
+        return normalize(inputs, self.weight, self.bias, relu)
 
 
 class Normed(nn.Module):
@@ -56,8 +54,7 @@ class Normed(nn.Module):
         self.linear, self.norm = linear, LayerNorm(width, runs)
 
     def forward(self, inputs: Tensor, relu: bool = False) -> Tensor:
-        outputs = self.norm(self.linear(inputs))
-        return outputs.relu_() if relu else outputs
+        return self.norm(self.linear(inputs), relu)
 
 
 class Dense(nn.ModuleList):

@@ -12,6 +12,7 @@ from rl_sweeps.compute.layers import (
     convolve,
     convolve_grids,
     convolve_screens,
+    normalize,
 )
 from rl_sweeps.networks.layers import LayerFactory, Linear, Normed
 
@@ -55,18 +56,20 @@ class Patches(Encoder):
             cast(Linear | Normed, self.filters[0]),
         )
         if isinstance(layer, Normed):
-            features = layer.norm(
-                convolve_grids(planes, *layer.linear.weight_and_bias()).flatten(1, 2)
-            )
-            return features.relu().view(*planes.shape[:2], -1)
+            sums = convolve_grids(planes, *layer.linear.weight_and_bias()).flatten(1, 2)
+            return layer.norm(sums, relu=True).view(*planes.shape[:2], -1)
         return convolve_grids(planes, *layer.weight_and_bias(), relu=True).flatten(2)
 
 
 class ChannelNorm(nn.LayerNorm):
     """Over each pixel's channels, as in PQN (Gallici et al. 2025)."""
 
-    def forward(self, planes: Tensor) -> Tensor:
-        return super().forward(planes.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+    def forward(self, planes: Tensor, relu: bool = False) -> Tensor:
+        pixels = planes.permute(0, 2, 3, 1)
+        # Each image stands in for a run, so that threads can share the images out.
+        weight, bias = (each.expand(len(planes), 1, -1) for each in (self.weight, self.bias))
+        normed = normalize(pixels.flatten(1, 2), weight, bias, relu)
+        return normed.view_as(pixels).permute(0, 3, 1, 2)
 
 
 def _convolution(channels: int, filters: int, size: int, stride: int, padding: int) -> nn.Conv2d:
@@ -122,7 +125,7 @@ class Convolutions(Encoder):
             product = convolve_screens if self.screens and not index else convolve
             planes = product(planes, layer, relu=not self.norms)
             if self.norms:
-                planes = self.norms[index](planes).relu()
+                planes = self.norms[index](planes, relu=True)
         return _flat(planes)
 
 

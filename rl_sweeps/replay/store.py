@@ -58,6 +58,7 @@ class Store(Stateful):
         # One last row stays blank: it pads the stacks at the start of an episode.
         shape, dtype = (runs * self._slots + 1, *first.shape[2:]), first.dtype.name
         self._frames = zeros(shape, dtype, home_of_frames(shape, dtype, device))
+        self._host_frames = self._frames.numpy() if self._frames.is_cpu else None
         self.restart(np.zeros((runs, envs), bool), first)
 
     @property
@@ -89,7 +90,7 @@ class Store(Stateful):
         flags = step.terminated, step.ended
         record(self._ledger_arrays, self._rules, actions, step.rewards, *flags, True)
         self.steps += 1
-        if step.ended.any():
+        if np.count_nonzero(step.ended):
             self._write_frames(self._head_rows(REACHED)[step.ended], step.reached[step.ended])
         if self._copies_tables and self.on_learner:
             self._frames[self._sent(self._head_rows(CURRENT))] = uploaded
@@ -109,8 +110,8 @@ class Store(Stateful):
         return self._ledger.heads[..., head] + self._first_rows
 
     def _write_frames(self, rows: np.ndarray, frames: np.ndarray) -> None:
-        if self._frames.is_cpu:
-            self._frames.numpy()[rows] = frames
+        if self._host_frames is not None:
+            self._host_frames[rows] = frames
         else:
             self._frames[self._sent(rows)] = self._sent(frames)
 

@@ -1,4 +1,4 @@
-"""The kernels that skip zeros, against torch's dense operations."""
+"""The CPU's kernels, against torch's own operations."""
 
 import subprocess
 import sys
@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from rl_sweeps.compute.cpu.pixels import _shade, convolve_pixels
 from rl_sweeps.compute.cpu.rectified import sparse_affine
-from rl_sweeps.compute.layers import affine, convolve, plain_torch
+from rl_sweeps.compute.layers import affine, convolve, gate, normalize, plain_torch
 
 SIZES = st.sampled_from([1, 2, 7, 15, 16, 63, 64, 65, 84, 97, 120, 257, 400])
 
@@ -44,6 +44,48 @@ def test_a_sparse_layer_equals_a_dense_one_at_any_size_and_layout(
     activate = torch.relu if rectified else torch.clone
     theirs = outputs_and_gradients(lambda x, weight, bias: activate(x @ weight + bias), *tensors)
     torch.testing.assert_close(ours, theirs, atol=0, rtol=0)
+
+
+def compiled_and_plain(layer, *tensors, threads=1):
+    tensors = [each.requires_grad_() for each in tensors]
+    torch.set_num_threads(threads)
+    ours = outputs_and_gradients(layer, *tensors)
+    torch.set_num_threads(1)
+    with plain_torch():
+        return ours, outputs_and_gradients(layer, *tensors)
+
+
+@given(st.sampled_from([1, 3]), SIZES, SIZES.filter(lambda n: n > 2), st.booleans(), st.booleans())
+def test_the_fused_layer_norm_equals_torchs(runs, items, width, relu, threaded):
+    tensors = [random(runs, rows, width, seed=seed) for seed, rows in enumerate((items, 1, 1))]
+    both = compiled_and_plain(
+        lambda *given: normalize(*given, relu), *tensors, threads=1 + threaded
+    )
+    torch.testing.assert_close(*both, atol=2e-4, rtol=1e-4)
+
+
+@given(SIZES, SIZES, st.sampled_from([0.01, 1, 30]))
+def test_the_fused_lstm_gates_equal_torchs(items, width, size):
+    tensors = size * random(2, items, 4 * width), random(2, items, width, seed=2)
+    both = compiled_and_plain(lambda *given: torch.cat(gate(*given)), *tensors)
+    torch.testing.assert_close(*both, atol=5e-6, rtol=1e-5)
+
+
+def test_an_addend_for_each_item_gets_its_own_gradient():
+    tensors = [random(2, *shape).round() for shape in ((5, 70), (70, 21), (5, 21))]
+    torch.testing.assert_close(*compiled_and_plain(affine, *tensors), atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3])
+@pytest.mark.parametrize("shape", [(32, 64, 4, 2), (64, 64, 3, 1)])
+def test_a_convolution_without_a_relu_has_torchs_gradients(shape, threads):
+    layer = torch.nn.Conv2d(*shape).to(memory_format=torch.channels_last)
+    layer.weight.data.copy_(random(*layer.weight.shape).round())
+    layer.bias.data.zero_()
+    planes = random(3, shape[0], 10, 10).round().relu()
+    tensors = planes, layer.weight, layer.bias
+    both = compiled_and_plain(lambda given, *_: convolve(given, layer), *tensors, threads=threads)
+    torch.testing.assert_close(*both, atol=0, rtol=0)
 
 
 def test_a_nan_reaches_the_outputs_of_its_own_item_alone():

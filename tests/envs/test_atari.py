@@ -71,7 +71,7 @@ def test_flicker_blanks_its_share_of_frames():
 
 def test_replay_takes_at_most_7200_bytes_a_step():
     learner = trainer(f"{TINY_ATARI} buffer=per steps=1e6 buffer.capacity=1e5")
-    tensors = [learner.store._frames, learner.sampler._masses, learner.sampler._totals]
+    tensors = [learner.store._frames, *learner.sampler._masses._tree()[:2]]
     size = sum(part.nbytes for part in (*tensors, *learner.store._ledger))
     assert 7056 < size / learner.store.slots <= 7200
 

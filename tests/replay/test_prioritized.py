@@ -53,7 +53,8 @@ def test_sums_hold_after_a_hundred_thousand_changes():
         slots = torch.randint(40, (1, 20), generator=generator)
         sampler.reprioritize(slots, 10 ** (12 * torch.rand(1, 20, generator=generator) - 6))
     sampler.reprioritize(torch.arange(40)[None], torch.zeros(1, 40))
-    assert sampler._totals.sum().item() == pytest.approx(40 * 1e-6**0.6, rel=1e-5)
+    top = sampler._masses._totals[0, sampler._masses._levels[-1][0] :]
+    assert top.sum().item() == pytest.approx(40 * 1e-6**0.6, rel=1e-5)
 
 
 def test_only_ready_slots_have_mass_as_the_ring_wraps():

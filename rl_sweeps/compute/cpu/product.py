@@ -10,9 +10,9 @@ from torch import Tensor
 
 from rl_sweeps.compute.cpu import tiles
 from rl_sweeps.compute.cpu.calls import run_kernel, run_parallel, shares
+from rl_sweeps.compute.cpu.lanes import EIGHT
 
 
-@lru_cache(maxsize=256)
 def _offsets(sizes: tuple[int, ...], strides: tuple[int, ...]) -> np.ndarray:
     return np.array(strides) @ np.indices(sizes).reshape(len(sizes), -1)
 
@@ -39,13 +39,13 @@ class Matrices:
         )
 
     def transposed(self) -> Self:
-        assert self.tensor.ndim == 3
-        return type(self)(self.tensor.mT)
+        rows, columns = range(1, 1 + self.row_axes), range(1 + self.row_axes, self.tensor.ndim)
+        return type(self)(self.tensor.permute(0, *columns, *rows), len(columns))
 
-    def operand(self) -> tiles.Operand:
-        if not (self.by_rows or self._strides[1:-1] == (1,)):
+    def operand(self) -> tuple[Tensor, int, np.ndarray, np.ndarray, bool]:
+        if not (self.by_rows or self._strides[self.row_axes] == 1):
             return Matrices(self.tensor.contiguous(), self.row_axes).operand()
-        values = self.tensor.as_strided((self._span,), (1,)).numpy()
+        values = self.tensor.as_strided((self._span,), (1,))
         return values, self._strides[0], self.rows, self.columns, self.by_rows
 
 
@@ -54,7 +54,8 @@ def _division(rows: int, columns: int, together: int, threads: int) -> tuple[int
     """The width of a tile, and each thread's region. So many rows stay `together`."""
     lanes = min(tiles.WIDE, tiles.NARROW, key=lambda lanes: -columns % lanes)
     if rows >= columns or together > 1:
-        return lanes, np.array([(*part, 0, columns) for part in shares(rows, threads, together)])
+        unit = together if together > 1 else EIGHT  # A square is transposed as a whole.
+        return lanes, np.array([(*part, 0, columns) for part in shares(rows, threads, unit)])
     return lanes, np.array([(0, rows, *part) for part in shares(columns, threads, lanes)])
 
 

@@ -11,10 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rl_sweeps.compute.cpu.calls import run_kernel
+from rl_sweeps.compute.cpu.calls import refuse_second_derivative, run_kernel
 from rl_sweeps.compute.cpu.product import Matrices, multiply, multiply_into
 from rl_sweeps.compute.cpu.tiles import DEPTH
-from rl_sweeps.errors import UserError
 from rl_sweeps.kernels import lean_kernel
 
 
@@ -33,11 +32,7 @@ def _pass_back(out: np.ndarray, arrived: np.ndarray, passed: np.ndarray, sums: n
 
 def before_relu(arrived: Tensor, out: Tensor | None) -> tuple[Tensor, Tensor]:
     """The gradients of a layer's sums and of its bias. `out` is None where there was no ReLU."""
-    if torch.is_grad_enabled():
-        raise UserError(
-            "The CPU's fast layers cannot be differentiated twice. Call the network inside "
-            "`with rl_sweeps.compute.layers.plain_torch():`."
-        )
+    refuse_second_derivative()
     if out is None:
         return arrived, arrived.sum(1, keepdim=True)
     gradient, bias_gradient = torch.empty_like(out), out.new_empty(len(out), 1, out.shape[2])
@@ -58,7 +53,7 @@ class _Layer(torch.autograd.Function):
         rectified: bool,
     ) -> Tensor:
         out = multiply(windows(inputs), Matrices(weight), bias, rectified)
-        context.windows = windows
+        context.windows, context.is_shared = windows, bias.shape[1] == 1
         context.save_for_backward(inputs, weight, out if rectified else None)
         return out
 
@@ -67,7 +62,8 @@ class _Layer(torch.autograd.Function):
         (inputs, weight, out), (arrived,) = context.saved_tensors, gradients
         gradient, bias_gradient = before_relu(arrived, out)
         errors, seen, weights = Matrices(gradient), context.windows(inputs), Matrices(weight)
-        if weights.by_rows:  # The weights' gradient is laid out as they are.
+        # The side with zeros goes on the left. If both have, the weights' layout decides.
+        if weights.by_rows or (out is None and context.windows is not Matrices):
             weight_gradient = multiply(seen.transposed(), errors)
         else:
             weight_gradient = multiply(errors.transposed(), seen).mT
@@ -78,7 +74,13 @@ class _Layer(torch.autograd.Function):
             input_gradient = torch.zeros_like(inputs)
             overlapping = context.windows(input_gradient)
             multiply_into(overlapping, errors, weights.transposed(), addend=overlapping)
-        return input_gradient, weight_gradient, bias_gradient, None, None
+        return (
+            input_gradient,
+            weight_gradient,
+            bias_gradient if context.is_shared else gradient,
+            None,
+            None,
+        )
 
 
 def sparse_affine(inputs: Tensor, weight: Tensor, bias: Tensor, rectified: bool) -> Tensor:

@@ -1,9 +1,9 @@
 """Centred RMSProp in one pass over the weights, where torch's operations would take nine."""
 
 import numpy as np
-import torch
 from torch import Tensor
 
+from rl_sweeps.compute.cpu.calls import run_kernel
 from rl_sweeps.kernels import lean_kernel
 
 
@@ -13,9 +13,10 @@ def _descend(
     gradient: np.ndarray,
     mean: np.ndarray,
     mean_square: np.ndarray,
-    settings: tuple[float, float, float],
+    rate: np.ndarray,
+    settings: tuple[float, float],
 ) -> None:
-    lr, share, eps = np.float32(settings[0]), np.float32(1 - settings[1]), np.float32(settings[2])
+    lr, share, eps = rate[0], np.float32(1 - settings[0]), np.float32(settings[1])
     for index in range(len(weights)):
         slope = gradient[index]
         mean[index] = first = mean[index] + share * (slope - mean[index])
@@ -24,13 +25,7 @@ def _descend(
         weights[index] -= lr * slope / np.sqrt(variance + eps)
 
 
-def _on_tensors(tensors: list[Tensor], lr: Tensor, decay: float, eps: float) -> None:
-    weights, gradient, mean, mean_square = (tensor.numpy().reshape(-1) for tensor in tensors)
-    _descend(weights, gradient, mean, mean_square, (lr.item(), decay, eps))
-
-
-# As an operator of torch's, it tells a recording which tensors it changes.
-_LIBRARY = torch.library.Library("rl_sweeps", "DEF")
-_LIBRARY.define("centred_rmsprop_(Tensor(a!)[] tensors, Tensor lr, float decay, float eps) -> ()")
-_LIBRARY.impl("centred_rmsprop_", _on_tensors, "CPU")
-centred_rmsprop_ = torch.ops.rl_sweeps.centred_rmsprop_
+def centred_rmsprop_(tensors: list[Tensor], lr: Tensor, decay: float, eps: float) -> None:
+    """`tensors` are the weights, their gradient, and its running mean and mean square."""
+    flat = [each.view(-1) for each in (*tensors, lr)]
+    run_kernel(_descend, *flat, (decay, eps), changes=tensors)

@@ -19,6 +19,7 @@ from rl_sweeps.compute.cpu.lanes import (
     load_first,
     lowest_bit,
     nonzero_bits,
+    prefetch,
     scratch,
     store,
     store_transposed,
@@ -27,13 +28,15 @@ from rl_sweeps.compute.cpu.lanes import (
 from rl_sweeps.kernels import kernel, lean_kernel, parallel_kernel
 
 # Entry [run, row, column] is values[run * run_stride + rows[row] + columns[column]]. The last field
-# says whether a tile's columns are neighbours in memory; otherwise its rows are.
+# says whether a tile's columns are neighbours in memory; otherwise each eight rows are.
 Operand = tuple[np.ndarray, int, np.ndarray, np.ndarray, bool]
 Output = tuple[Operand, Operand, float]  # where to, what is added first, and the least value
 Block = tuple[int, int, int, int, int]  # run, top, height, left, width
 
 DEPTH = 64  # the rows of a tile: one bit of an integer for each
 NARROW, WIDE = 64, 96  # its columns: 8 or 12 of AVX2's 16 registers
+LINE = 16  # floats in a cache line
+CACHED = 2**16  # A right side of more floats is fetched a tile ahead.
 ROWS_AT_ONCE, TILES_AT_ONCE = 256, 8  # their sums are about a second-level cache in size
 
 
@@ -59,11 +62,11 @@ def _copy_rows(operand: Operand, block: Block, wanted: int, tile: np.ndarray, st
 @lean_kernel
 def _copy_columns(operand: Operand, block: Block, tile: np.ndarray, stride: int) -> None:
     (values, run_stride, rows, columns, _), (run, top, height, left, width) = operand, block
-    start = run * run_stride + rows[top]
 
     def two(column: int, row: int) -> tuple[Any, Any]:
-        first = start + row + columns[np.uint64(left + min(column, width - 1))]
-        second = start + row + columns[np.uint64(left + min(column + 1, width - 1))]
+        start = run * run_stride + rows[np.uint64(top + row)]
+        first = start + columns[np.uint64(left + min(column, width - 1))]
+        second = start + columns[np.uint64(left + min(column + 1, width - 1))]
         count = height - row
         return load_first(values, first, count, EIGHT), load_first(values, second, count, EIGHT)
 
@@ -85,6 +88,19 @@ def _find_nonzeros(left: Operand, block: Block, turned: np.ndarray, found: np.nd
         found[row, 0], found[row, 1] = start, bits
         used |= bits
     return used
+
+
+@lean_kernel
+def _list_lines(operand: Operand, block: Block, lines: np.ndarray) -> int:
+    """Note where each cache line of the block lies, and return their number."""
+    (_, run_stride, rows, columns, by_rows), (run, top, height, left, width) = operand, block
+    count = 0
+    for across in range(height if by_rows else width):
+        row, column = (top + across, left) if by_rows else (top, left + across)
+        start = run * run_stride + rows[np.uint64(row)] + columns[np.uint64(column)]
+        for along in range(0, width if by_rows else height, LINE):
+            lines[np.uint64(count)], count = start + along, count + 1
+    return count
 
 
 @lean_kernel
@@ -111,9 +127,13 @@ def _adding(lanes: int) -> Callable[..., None]:
         is_last: bool,
         output: Output,
         block: Block,
+        upcoming: tuple[np.ndarray, np.ndarray],
     ) -> None:
-        (out, addend, floor), width = output, block[4]
+        (out, addend, floor), width, (later, lines) = output, block[4], upcoming
+        share = -(-len(lines) // len(found))
         for row in range(len(found)):
+            for line in range(row * share, min(row * share + share, len(lines))):
+                prefetch(later, lines[np.uint64(line)])
             start, picks = found[row, 0], found[row, 1]
             total = zeros(lanes) if is_first else load(sums, row * lanes, lanes)
             while picks:
@@ -156,6 +176,7 @@ def multiply_region(
     all_sums = scratch(ROWS_AT_ONCE * TILES_AT_ONCE * lanes)
     all_found = np.empty((ROWS_AT_ONCE, 2), np.int64)
     values = left[0] if left[4] else turned
+    lines, is_large = np.empty(DEPTH * WIDE // LINE, np.int64), len(right[0]) > CACHED
 
     def multiply_block(run: int, row: int, height: int, begin: int, end: int) -> None:
         found = all_found[:height]
@@ -170,10 +191,18 @@ def multiply_region(
                     _copy_columns(right, (run, step, depth, column, width), tile, lanes)
                 is_first, is_last = step == 0, step + depth == inner
                 output, block = (out, addend, floor), (run, row, height, column, width)
+                down, along = (
+                    (step, column + lanes) if column + lanes < end else (step + DEPTH, begin)
+                )
+                following = run, down, min(DEPTH, inner - down), along, min(lanes, end - along)
+                count = _list_lines(right, following, lines) if is_large and down < inner else 0
+                upcoming = right[0], lines[:count]
                 if lanes == WIDE:
-                    _add_wide(values, found, tile, sums, is_first, is_last, output, block)
+                    _add_wide(values, found, tile, sums, is_first, is_last, output, block, upcoming)
                 else:
-                    _add_narrow(values, found, tile, sums, is_first, is_last, output, block)
+                    _add_narrow(
+                        values, found, tile, sums, is_first, is_last, output, block, upcoming
+                    )
 
     for run in range(runs):
         for row in range(top, bottom, ROWS_AT_ONCE):
