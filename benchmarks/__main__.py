@@ -17,6 +17,7 @@ PARTS = {
     "tabular": training.tabular,
     "blackjack": tables.blackjack,
     "tuning": tuning.rows,
+    "overheads": housekeeping.overheads,
     "housekeeping": housekeeping.everything,
     "replay": replay.full_buffer,  # Last: a child's peak memory starts from its parent's.
 }

@@ -35,6 +35,7 @@ class Timing:
 def timed(command, cwd=ROOT):
     """Memory is the peak of the command's largest process. Nothing polls while it runs."""
     environment = os.environ | {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # An install has its bytecode.
     environment["PYTHONPATH"] = os.pathsep.join([str(cwd), str(ROOT / "examples")])
     with tempfile.TemporaryFile("w+") as output:
         started = time.perf_counter()

@@ -12,6 +12,7 @@ import numba
 import platformdirs
 from filelock import FileLock
 from numba.core.caching import UserProvidedCacheLocator
+from numba.core.runtime import rtsys
 
 from rl_sweeps.sources import digest, kernel_sources
 
@@ -66,7 +67,12 @@ def kernel(function: Function, **options: Any) -> Function:
         with suppress(OSError), FileLock(Path(folder, "lock"), timeout=60):
             save(*arguments)
 
-    compiled._cache.save_overload = save_in_turn
+    def load_alone(signature: Any, context: Any) -> Any:
+        # Numba's own would import its whole compiler, and scipy, even for a kernel that it has.
+        rtsys.initialize(context)
+        return compiled._cache._load_overload(signature, context)
+
+    compiled._cache.save_overload, compiled._cache.load_overload = save_in_turn, load_alone
     return cast(Function, compiled)
 
 

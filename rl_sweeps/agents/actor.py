@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from rl_sweeps.compute.capture import Captured
-from rl_sweeps.compute.device import Hardware, upload
+from rl_sweeps.compute.device import Hardware
+from rl_sweeps.compute.refill import refiller
 from rl_sweeps.compute.streams import Streams
 from rl_sweeps.errors import UserError
 from rl_sweeps.networks.blueprint import Blueprint
@@ -45,6 +46,8 @@ class Actor(Stateful):
         self._frames = stacks.new_zeros(stacks[:, :, 0].shape)
         self._continues = stacks.new_zeros(stacks.shape[:2], dtype=torch.bool)
         self._actions = stacks.new_zeros(stacks.shape[:2], dtype=torch.int64)
+        self._set_frames, self._set_continues = refiller(self._frames), refiller(self._continues)
+        self._host_actions = self._actions.numpy() if stacks.is_cpu else None
         self._act = Captured(self._advance, self._hardware, self._streams)
 
     def narrow(self, kept: np.ndarray) -> None:
@@ -61,14 +64,14 @@ class Actor(Stateful):
 
     def show(self, observations: np.ndarray, is_first: np.ndarray) -> Tensor:
         """Upload the newest frames, and no others. The copy is valid until the next call."""
-        upload(self._frames, observations)
-        upload(self._continues, ~is_first)
+        self._set_frames(observations)
+        self._set_continues(~is_first)
         return self._frames
 
     def act(self) -> np.ndarray:
         """Actions [run, env] for the frames last shown, valid until the next call."""
         self._act()
-        return self._actions.cpu().numpy()
+        return self._actions.cpu().numpy() if self._host_actions is None else self._host_actions
 
     def keep(self, reading: Reading, shape: tuple[int, ...] = ()) -> Tensor:
         """A tensor [run, env, *shape] that each `act` fills with this reading of its outputs."""

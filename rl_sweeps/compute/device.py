@@ -9,9 +9,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import torch
-from torch import Tensor
 
 from rl_sweeps.errors import UserError
 
@@ -111,11 +109,3 @@ class Hardware:
             "device": torch.cuda.get_device_name(self.device) if on_gpu else "cpu",
             "precision": "bf16" if self.bf16 else "fp32",
         }
-
-
-def upload(target: Tensor, values: np.ndarray) -> None:
-    """Refill a tensor in place, where captured functions will find it."""
-    if target.is_cpu:
-        target.numpy()[...] = values
-    else:
-        target.copy_(torch.from_numpy(np.ascontiguousarray(values)), non_blocking=True)
