@@ -84,9 +84,10 @@ class Draft:
     overrides: Pairs
     recipe: Tree = field(default_factory=dict)
     layers: list[Layer] = field(default_factory=list)
+    images: bool = False  # whether the env has been found to show any
 
     @classmethod
-    def of(cls, composed: Composed, overrides: Pairs) -> "Draft":
+    def of(cls, composed: Composed, overrides: Pairs, images: bool = False) -> "Draft":
         choices = composed.choices
         files: Pairs = [(f"{group}.name", _class_name(choices[group])) for group in GROUPS]
         files += [(overlay, choices.get(overlay)) for overlay in OVERLAYS]
@@ -94,9 +95,8 @@ class Draft:
         for key, kind in overrides:  # algo.kind=c51 is no longer dqn. A user's class refines one.
             if key in CHOICES and key.endswith(".kind") and str(kind).isidentifier():
                 files += [(key.replace(".kind", ".name"), kind)] * (dict(files).get(key) != kind)
-        return cls(
-            choices, files, overrides, composed.settings.get("recipe") or {}, composed.layers
-        )
+        recipe = composed.settings.get("recipe") or {}
+        return cls(choices, files, overrides, recipe, composed.layers, images)
 
     @classmethod
     def repeating(cls, stored: Tree, overrides: Pairs) -> "Draft":
@@ -124,10 +124,12 @@ class Draft:
         """Those that this run's options have, and that its algo reads."""
         return {k: v for k, v in fields(self._kinds).items() if k not in self.algo.UNUSED}
 
+    def named_in(self, sections: Tree) -> list[Tree]:
+        return named_sections(sections, self.algo, self.choices, self.images) if sections else []
+
     @cached_property
     def from_recipe(self) -> Pairs:
-        sections = named_sections(self.recipe, self.algo, self.choices) if self.recipe else []
-        return [pair for section in sections for pair in leaves(section)]
+        return [pair for section in self.named_in(self.recipe) for pair in leaves(section)]
 
     @cached_property
     def from_conditions(self) -> Pairs:
@@ -137,9 +139,7 @@ class Draft:
     def lacks_recipe(self) -> bool:
         """A recipe that was written for other algos is of no use, whatever its `all` says."""
         others = {title: section for title, section in self.recipe.items() if title != "all"}
-        return bool(others) and not (
-            named_sections(others, self.algo, self.choices) or self.from_conditions
-        )
+        return bool(others) and not (self.named_in(others) or self.from_conditions)
 
     @cached_property
     def _unconditional(self) -> Tree:

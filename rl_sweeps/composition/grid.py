@@ -129,7 +129,7 @@ class _Expansion:
             grid.tuning = tuning_of(self.methods, grid.seeds, self.tune)
         return grid
 
-    def _draft(self, cell: Tree) -> Draft:
+    def _draft(self, cell: Tree, images: bool = False) -> Draft:
         request = self.request
         given = [(key, value) for key, value in cell.items() if not request.catalogue.is_group(key)]
         overrides = list(with_targets_read(given))
@@ -140,7 +140,7 @@ class _Expansion:
             return Draft.repeating(stored | ({"stage": "final"} if self.seeds else {}), overrides)
         composed = self._composed(cell)
         self._check(composed)
-        draft = Draft.of(composed, overrides)
+        draft = Draft.of(composed, overrides, images)
         draft.settings["variant"] = variant_name(request.composer, draft)
         return draft
 
@@ -171,6 +171,9 @@ class _Expansion:
             configs = [
                 draft.config(self.resolve, self.wide.context, own | p) for p in probes(ranges)
             ]
+            if draft.choices and not draft.images and configs[0].spec.has_images:
+                self._add(grid, cell, self._draft(cell, images=True))
+                return
             config, reasons = configs[0], [reason for each in configs for reason in conflicts(each)]
             if draft.lacks_recipe():
                 reasons.insert(

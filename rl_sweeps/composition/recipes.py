@@ -13,13 +13,20 @@ from rl_sweeps.config.run import GROUPS
 from rl_sweeps.config.validation import every_field, nearest_field
 from rl_sweeps.errors import UserError, suggestion
 
+OBSERVATIONS = ("vectors", "images")  # An env with no image counts as one of vectors.
+
 
 def named_sections(
-    sections: Tree, algo: type[AlgoOption], choices: Mapping[str, str]
+    sections: Tree, algo: type[AlgoOption], choices: Mapping[str, str], images: bool
 ) -> list[Tree]:
-    """From the most general to the most particular."""
+    """From the most general to the most particular.
+
+    Those for a kind of observation come first, so that a recipe which builds on `general` overrules
+    them with a plain `all` or `deep_q`.
+    """
     names = list(dict.fromkeys((algo.FAMILY, algo.KIND, choices["algo"])))
-    titles = ["all", *names, *(f"{name}/{choices['env']}" for name in ("all", *names))]
+    titles = [f"{OBSERVATIONS[images]}/{name}" for name in ("all", *names)]
+    titles += ["all", *names, *(f"{name}/{choices['env']}" for name in ("all", *names))]
     return [sections[title] or {} for title in titles if title in sections]
 
 
@@ -67,6 +74,10 @@ def check_sections(sections: Any, place: str, catalogue: Catalogue) -> None:
 
 def _title_problem(title: str, algos: set[str], catalogue: Catalogue) -> str | None:
     parts = title.split("/")
+    if parts[0] in OBSERVATIONS:
+        algo = "/".join(parts[1:])
+        known = algo in algos or catalogue.has("algo", algo)
+        return None if known else f"Add `all`, a family or an algo, as in '{parts[0]}/deep_q'."
     for cut in range(1, len(parts) + 1):  # An option's own name may have a slash.
         algo, env = "/".join(parts[:cut]), "/".join(parts[cut:])
         if algo in algos or catalogue.has("algo", algo):

@@ -12,7 +12,7 @@ from rl_sweeps.composition.draft import CHOICES, Draft
 from rl_sweeps.composition.interpolation import Resolver, escaped
 from rl_sweeps.composition.overrides import from_word, spelled, types_in
 from rl_sweeps.composition.ranges import Range, TuneSettings
-from rl_sweeps.composition.recipes import conditional_sections, named_sections, title_of
+from rl_sweeps.composition.recipes import conditional_sections, title_of
 from rl_sweeps.composition.tree import ABSENT, Tree, assign, field_of, leaves, lookup, nested
 from rl_sweeps.config.run import GROUPS, OPERATIONAL, RunConfig
 from rl_sweeps.config.validation import plain, validated
@@ -53,8 +53,7 @@ class Tuning(BaseModel, defer_build=True):
 
 def ranges_for(draft: Draft, typed: Mapping[str, Range], space: Tree) -> dict[str, Range]:
     """A space leaves alone what the command or an option's file sets, which defines the method."""
-    sections = named_sections(space, draft.algo, draft.choices) if space else []
-    sections += conditional_sections(space, draft.unconditional)
+    sections = draft.named_in(space) + conditional_sections(space, draft.unconditional)
     fixed = {field_of(key) for key, _ in (*draft.files, *draft.overrides)}
     offered = {
         k: _range(k, text) for each in sections for k, text in leaves(each) if k not in fixed

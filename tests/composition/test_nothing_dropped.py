@@ -39,6 +39,14 @@ def test_a_recipes_sections_apply_from_the_general_to_the_particular(tmp_path):
     assert rows("variant=combined log.rows=9") == [9]
 
 
+def test_a_recipe_may_tell_images_from_vectors(tmp_path):
+    both = "vectors/deep_q: {steps: 11}\nimages/deep_q: {steps: 22}"
+    mine = "defaults: [r, _self_]\nall: {steps: 33}"
+    written(tmp_path, {"recipe/r": both, "recipe/mine": mine})
+    found = configs("recipe=r,mine env=cartpole,pong", config_dir=tmp_path)
+    assert [each.steps for each in found] == [11, 22, 33, 33]
+
+
 def test_a_recipe_may_hold_only_all_and_may_set_any_field(tmp_path):
     written(tmp_path, {"recipe/r.yml": "all: {steps: 77, device: cpu, seed: 4}"})
     found = grid("recipe=r", config_dir=tmp_path)
@@ -51,6 +59,7 @@ def test_a_recipe_may_hold_only_all_and_may_set_any_field(tmp_path):
     [
         ("recipe/x", RECIPE + "tabluar: {episodes: 5}", "", "Did you mean 'tabular'?"),
         ("recipe/x", RECIPE + "dqn/cartpol: {steps: 5}", "", "Did you mean 'cartpole'?"),
+        ("recipe/x", RECIPE + "images: {steps: 5}", "", "'images/deep_q'"),
         ("recipe/x", RECIPE + "per: {steps: 5}", "", "Did you mean 'buffer=per'?"),
         ("recipe/x", RECIPE + "buffer=pr: {steps: 5}", "", "Did you mean 'per'?"),
         ("recipe/x", RECIPE + "buffer.nstep=3: {steps: 5}", "", "'buffer.n_step'"),
