@@ -65,5 +65,6 @@ def blackjack():
         ("A user's walk", "env=gym env.id=benchmarks.tables:Walk-v0 episodes=3e3", "Walk-v0", 3000),
     ):
         loop = partial(plain_loop, env_id, episodes)
-        row = side_by_side(f"{work}, Q-learning", f"{settings} {overrides}", loop)
+        peers = {"a plain loop": loop}
+        (row,) = side_by_side(f"{work}, Q-learning", f"{settings} {overrides}", peers, repeats=1)
         yield row | {"the env alone, steps/s": round(loop(learns=False))}
