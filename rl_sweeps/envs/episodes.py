@@ -158,7 +158,7 @@ def play_episodes(
                 scores[run, env], began[run, env], playing[run, env] = 0, moment, episode + count
                 if episode + count >= episodes:
                     envs.retire(playing >= episodes)
-                    kept = (playing < episodes).any(0)
+                    kept = playing.min(0) < episodes
                     if narrow and 0 < kept[shown].mean() <= NARROWING:
                         narrow(kept[shown])
                         shown = kept

@@ -1,6 +1,7 @@
 """Monte Carlo, Q-learning and SARSA as runs, over a model or through Gymnasium."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -71,7 +72,8 @@ class TabularLearner(TableTrainer):
     def advance(self, until: int) -> None:
         world, model = self._world, self._world.model
         for run, tally in enumerate(self.scoreboard.tallies):
-            lesson = self._tables[run], self._replays[run], self._rules, tally, self.progress, until
+            learner = self._tables[run], self._replays[run], self._rules
+            lesson: Any = *learner, tally, self.progress, until
             if model:
                 setting = model, world.legal_in(model), world.shows, self._limit
                 world.refuse_endless(play_on_model(*setting, *lesson))
