@@ -4,16 +4,18 @@ defaults:
   - _self_
 
 deep_q:
-  steps: 250_000
+  steps: 200_000
   num_envs: 32
   algo:
     optimizer: adam
-    lr: 2.0e-3
+    # This and the target period are near the best of five trials of DQN on Space Invaders.
+    lr: 3.0e-3
+    final_lr_fraction: 0.0  # At a constant rate, the last greedy policy is a matter of luck.
     optimizer_eps: 1.0e-5
     loss: mse
     batch_size: 128
     steps_per_update: 32
-    target_sync_steps: 1000
+    target_sync_steps: 1500
     v_max: 20
   exploration:
     decay_steps: 25_000

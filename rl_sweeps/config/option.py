@@ -57,13 +57,9 @@ class Option(Settings):
     def built_in(self) -> bool:
         return ":" not in self.kind
 
-    def own_class(self) -> type:
-        """The class that `kind` names."""
-        return type(self)
-
     def own_classes(self) -> list[type]:
         """The user's classes that this option names."""
-        return [] if self.built_in else [self.own_class()]
+        return [] if self.built_in else [type(self)]
 
     @classmethod
     def family(cls) -> list[type[Self]]:

@@ -31,8 +31,8 @@ class SeamOption(Option):
     def follows_budget(self) -> bool:
         return False
 
-    def own_class(self) -> type:
-        return self.PART or type(self)
+    def own_classes(self) -> list[type]:
+        return [self.PART] if self.PART else []
 
     @classmethod
     def _from_class(cls, kind: str, found: Any) -> type[Self]:
