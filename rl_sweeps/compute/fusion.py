@@ -45,19 +45,13 @@ class Instructions:
             raise Unfit
         step = np.zeros((p.THIRD + 1, p.WIDTH), np.int64)
         values = tensors[1:2] if is_indexed else tensors[1:]
-        step[p.HEAD, :4] = code, _way(code, {each.dtype for each in (out, *values)}), *along
+        step[p.HEAD, :4] = code, not any(t.is_floating_point() for t in (out, *values)), *along
         step[p.SIZES, 2:] = 1
         for axis, sizes in enumerate(sorted(axes), p.WIDTH - len(axes)):  # the longest innermost
             step[p.SIZES : p.OUT + len(tensors), axis] = sizes
         step[p.OUT : p.OUT + len(tensors), :2] = [(t.data_ptr(), TYPES[t.dtype]) for t in tensors]
         self.steps += [step] * bool(out.numel())
         self.tensors += tensors
-
-
-def _way(code: int, types: set[torch.dtype]) -> int:
-    if code in p.DIRECT and types in ({torch.float32}, {torch.int64}):
-        return p.DIRECT_FLOATS if torch.float32 in types else p.DIRECT_INTEGERS
-    return p.IN_FLOATS if any(each.is_floating_point for each in types) else p.IN_INTEGERS
 
 
 def _merged_axes(shape: Sequence[int], strides: list[list[int]]) -> list[tuple[int, ...]]:

@@ -11,16 +11,14 @@ import numpy as np
 from llvmlite import ir
 from numba.core import types
 
-from rl_sweeps.kernels import kernel, lean_kernel
+from rl_sweeps.kernels import kernel
 
 intrinsic: Any = numba.extending.intrinsic  # Callers leave out its first argument.
 
 COPY, ABS, ADD, SUB, MUL, DIV, LESS, LARGER, SMALLER, WHERE, GATHER, SCATTER, ARGMAX = range(13)
 FLOAT32, FLOAT64, INT64, BYTE, BOOL = range(5)
-IN_FLOATS, IN_INTEGERS, DIRECT_FLOATS, DIRECT_INTEGERS = range(4)
-DIRECT = (COPY, ADD, MUL, GATHER)
 AXES, LINE = 4, 256
-# An instruction's first row has its operation, the way to run it, and the size and the
+# An instruction's first row has its operation, whether that is in integers, and the size and the
 # stride of the axis that an index runs along. The second has the sizes, and the rest are the output
 # and up to three inputs: an address, a type and the strides in bytes.
 HEAD, SIZES, OUT, FIRST, SECOND, THIRD = range(6)
@@ -117,35 +115,6 @@ def _combine(code: int, a: np.ndarray, b: np.ndarray, c: np.ndarray, n: int) -> 
             a[i] = a[i] if c[i] else b[i]
 
 
-def _direct(kind: Any) -> Any:
-    """For the commonest instructions, when their values all have this type and need no lines."""
-
-    @lean_kernel
-    def run_direct(step: np.ndarray, starts: np.ndarray, n: int) -> bool:
-        code, length, jump = step[HEAD, 0], step[HEAD, 2], step[HEAD, 3]
-        out, first, second = starts[OUT], starts[FIRST], starts[SECOND]
-        to_out, to_first, to_second = step[OUT, -1], step[FIRST, -1], step[SECOND, -1]
-        for _ in range(n):
-            if code == GATHER:
-                index = _read(second, np.int64)
-                if not 0 <= index < length:
-                    return False
-                _write(out, _read(first + index * jump, kind))
-            elif code == COPY:
-                _write(out, _read(first, kind))
-            elif code == ADD:
-                _write(out, _read(first, kind) + _read(second, kind))
-            else:
-                _write(out, _read(first, kind) * _read(second, kind))
-            out, first, second = out + to_out, first + to_first, second + to_second
-        return True
-
-    return run_direct
-
-
-_direct_floats, _direct_integers = _direct(np.float32), _direct(np.int64)
-
-
 @_plain
 def _run_line(
     step: np.ndarray, starts: np.ndarray, n: int, lines: np.ndarray, indices: np.ndarray
@@ -192,11 +161,7 @@ def run(steps: np.ndarray, floats: np.ndarray, integers: np.ndarray) -> None:
                     moved = i * step[row, 2] + j * step[row, 3] + k * step[row, 4]
                     starts[row] = step[row, 0] + moved + done * step[row, 5]
                 n = min(LINE, sizes[3] - done)
-                if step[HEAD, 1] == DIRECT_FLOATS:
-                    in_range = _direct_floats(step, starts, n)
-                elif step[HEAD, 1] == DIRECT_INTEGERS:
-                    in_range = _direct_integers(step, starts, n)
-                elif step[HEAD, 1] == IN_INTEGERS:
+                if step[HEAD, 1]:
                     in_range = _run_line(step, starts, n, whole, indices)
                 else:
                     in_range = _run_line(step, starts, n, floats, indices)

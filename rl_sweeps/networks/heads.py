@@ -38,7 +38,9 @@ class DuelingHead(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         advantages = self.advantage(features)
-        return advantages + (self.value(features) - advantages.mean(-2, keepdim=True))
+        total, actions = advantages.sum(-2, keepdim=True), advantages.shape[-2]
+        # Torch takes several times as long over a mean along this axis.
+        return advantages + (self.value(features) - total * (1 / actions))
 
 
 class ImplicitHead(nn.Module):
