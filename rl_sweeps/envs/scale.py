@@ -11,6 +11,7 @@ from rl_sweeps.envs.spaces import Part
 
 SMALLEST_SHARE = 1 / 16  # of a range, that the values must span for it to suit them
 FURTHEST = 4  # how far from a range's middle they may lie, in half-widths
+LOOSE_SHARE = 1 / 4  # Bounds that most values span less of are there for rare extremes.
 PLACEHOLDER = 1e4  # a wider range is no evidence about an entry that never moved
 BRIGHT = 32  # bytes that reach this are shades or memory, and smaller ones are codes
 PICTURE_SIDE = 36  # grids of codes are smaller
@@ -38,7 +39,14 @@ def _chosen(declared: np.ndarray, seen: np.ndarray, unit: np.ndarray) -> np.ndar
     return np.where(believed, declared, ends)
 
 
-def _vector(part: Part, seen: np.ndarray) -> np.ndarray:
+def _is_loose(declared: np.ndarray, values: np.ndarray, unit: np.ndarray) -> np.ndarray:
+    """Whether bounds would shrink values of an ordinary size, as a lander's do its speeds."""
+    most, width = np.quantile(values.astype(float), [0.05, 0.95], 0), declared[1] - declared[0]
+    ordinary = _suits(unit, most) & (np.abs(values).max(0) <= FURTHEST**2)
+    return ordinary & (width > 2) & (most[1] - most[0] < LOOSE_SHARE * width)
+
+
+def _vector(part: Part, seen: np.ndarray, values: np.ndarray) -> np.ndarray:
     declared, unit = part.declared(), np.array([[-1.0], [1.0]])
     if part.dtype == "uint8" and seen.max() >= BRIGHT:
         return declared  # A byte that has hardly moved may yet jump anywhere.
@@ -46,7 +54,10 @@ def _vector(part: Part, seen: np.ndarray) -> np.ndarray:
     in_box = np.repeat([isinstance(leaf.space, spaces.Box) for leaf in part.leaves], sizes)
     # Flags and one-hot entries stay 0 and 1: as -1, the many that are off would drown the rest.
     flags = (declared == [[0], [1]]).all(0) & (~in_box | (part.dtype == "uint8"))
-    return np.where(flags, unit, _chosen(declared, seen, unit))
+    ends = np.where(flags | _is_loose(declared, values, unit), unit, _chosen(declared, seen, unit))
+    # Bounds are real if play reaches the further one, as a cosine or a full battery does at rest.
+    reached = np.isclose(np.abs(seen).max(0), np.abs(declared).max(0), rtol=0.01, atol=0)
+    return np.where(reached & ~flags & (declared[0] < declared[1]), declared, ends)
 
 
 def _image(part: Part, seen: np.ndarray) -> np.ndarray:
@@ -69,7 +80,7 @@ def usual_range(part: Part, values: np.ndarray) -> Range | None:
         return part.bounds()
     axes = (0, 2, 3) if part.observation == "image" else 0
     seen = np.array([values.min(axes), values.max(axes)], np.float64)
-    ends = (_image if part.observation == "image" else _vector)(part, seen)
+    ends = _image(part, seen) if part.observation == "image" else _vector(part, seen, values)
     if part.observation == "image" and (ends == ends[:, :1]).all():
         ends = ends[:, :1]
     return tuple(ends[0].tolist()), tuple(ends[1].tolist())
