@@ -9,8 +9,8 @@ help:  ## list these commands
 
 install: .venv/installed  ## create .venv and install rl_sweeps in it
 
-demo: .venv/installed  ## compare prioritised and uniform replay on CartPole
-	$(BIN)/python launch.py -m algo=dqn buffer=per,uniform
+demo: .venv/installed  ## compare prioritised and uniform replay on CartPole, over 20 seeds
+	$(BIN)/python launch.py -m algo=dqn buffer=per,uniform 'seed=range(20)'
 
 test: .venv/installed-dev  ## run the tests
 	$(BIN)/python -m pytest -n 2 -m "not slow"

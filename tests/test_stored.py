@@ -10,12 +10,19 @@ from safetensors.numpy import load_file, save_file
 
 import rl_sweeps
 from rl_sweeps import cli
+from rl_sweeps.composition.overrides import spelled
+from rl_sweeps.composition.tree import leaves
 from rl_sweeps.runs.folder import RunFolder
 
 STORED = ROOT / "tests/stored/format_1"
 CASES = json.loads((STORED / "cases.json").read_text())
 CONF = ROOT / "examples/my_lab/conf"
 CLOSE = {"rtol": 1e-3, "atol": 1e-5}  # Another CPU rounds differently, by far less than this.
+# What the recipes `general` and `cartpole` have changed since, and these commands do not set.
+RETUNED = (
+    *("lr", "gamma", "optimizer", "weight_decay", "max_grad_norm", "warm_up_hold_steps"),
+    *("v_min", "v_max", "end", "decay_fraction", "sequence_length", "head_hidden"),
+)
 
 
 @pytest.fixture
@@ -25,6 +32,14 @@ def sweep(tmp_path):
 
 def run_of(sweep, case, seed):
     return RunFolder(sweep / f"{CASES[case]['stem']}-seed{seed}")
+
+
+def released_values(folder):
+    settings = folder.settings()
+    if settings["recipe"] not in ("general", "cartpole") or "double" not in settings["algo"]:
+        return []
+    retuned = [pair for pair in leaves(settings) if pair[0].rpartition(".")[2] in RETUNED]
+    return [f"{key}={spelled(value)}" for key, value in retuned]
 
 
 def assert_answers_as_released(folder, case, stage):
@@ -55,6 +70,7 @@ def test_a_relaunch_finds_its_folders_and_ends_as_the_release_did(case, sweep):
     result, before = finished.result(), rows(stopped)
     words = (
         *CASES[case]["overrides"].split(),
+        *released_values(finished),
         "allow_code_change=true",
         f"output_dir={sweep.parent}",
     )

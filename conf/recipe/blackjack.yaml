@@ -1,6 +1,6 @@
 # One hand says little, so steps are small and evaluation is long.
 defaults:
-  - general
+  - small_task
   - _self_
 
 all:

@@ -1,6 +1,6 @@
 # Tuned on seeds 100 and up.
 defaults:
-  - general
+  - small_task
   - _self_
 
 all:
@@ -9,14 +9,27 @@ all:
     input_scale: [0.5, 0.5, 0.05, 0.5]
 
 deep_q:
-  steps: 80_000
+  steps: 100_000
   algo:
-    lr: 2.5e-3
+    # A high rate keeps the policy changing. At a low one it can settle on drifting off the track.
+    lr: 4.0e-3
+    # Decay holds the values down, and keeps the weights small enough for noise to matter.
+    optimizer: adamw
+    weight_decay: 0.2
+    # Noisy layers balance the pole so soon that they would see few falls without this.
+    learning_starts: 5000
+    warm_up_hold_steps: 2
+    batch_size: 64
+    # Each sync lets the values look one step further, and drifting is punished hundreds later.
+    target_sync_steps: 160
     v_min: 0
     v_max: 100
   network:
-    # For `recurrent`. Longer sequences learn too slowly here, and shorter ones inflate values.
-    sequence_length: 4
+    hidden: [64, 64]
+    # For `recurrent`. An LSTM's outputs lie within 1, and the values reach 100.
+    head_hidden: [64]
+    # It acts on whole episodes, for which shorter sequences prepare it badly.
+    sequence_length: 16
   exploration:
     # With less, replay holds too few falls, and some seeds forget why they balance.
     end: 0.2
@@ -38,4 +51,3 @@ qr_dqn:
 iqn:
   algo:
     kappa: 10
-    batch_size: 64

@@ -1,6 +1,6 @@
 # Example 6.6 of Sutton and Barto (2018): no discount, and a constant epsilon of 0.1.
 defaults:
-  - general
+  - small_task
   - _self_
 
 all:

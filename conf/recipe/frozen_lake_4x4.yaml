@@ -1,6 +1,6 @@
 # The tabular settings are García Castro's (2025).
 defaults:
-  - general
+  - small_task
   - _self_
 
 all:

@@ -1,23 +1,61 @@
 # Starting values for an env that has no recipe of its own. The other defaults build on these.
-# Sections apply in this order: `all`, the algo's family, its kind, then `kind/env`.
-deep_q:
+# Sections apply in this order: `vectors/` or `images/`, `all`, the algo's family, its kind, then
+# `kind/env`. The sections for deep Q-learning were tuned on seeds 100 and up.
+vectors/deep_q:
+  steps: 400_000
+  algo:
+    # At 0.99 a reward that is hundreds of steps away, such as a landing, hardly beats waiting.
+    gamma: 0.995
+    max_grad_norm: 10
+    batch_size: 128
+    target_sync_steps: 500
+    # For C51: a reward of 1 at every step is worth 200.
+    v_min: -200
+    v_max: 200
+  network:
+    # Narrower networks cannot tell close action values apart: a lander then hovers for ever.
+    hidden: [256, 128]
+  buffer:
+    # Replay soon forgets early failures, which would go on frightening a better policy.
+    capacity: 50_000
+  exploration:
+    decay_fraction: 0.15
+    # Some goals need dozens of right actions in a row.
+    end: 0.02
+
+images/deep_q:
+  # Both the env and the network cost more, so there are fewer steps and smaller batches.
   steps: 200_000
+  algo:
+    # In a grid, a wasted move costs 1 - gamma of the value. If that is less than the network's
+    # error, the greedy agent turns on the spot.
+    gamma: 0.97
+    max_grad_norm: 10
+    batch_size: 64
+    # Each sync adds to the values' upward bias, which hides that cost too.
+    target_sync_steps: 1000
+    # For C51, as above.
+    v_min: -33
+    v_max: 33
+  network:
+    hidden: [128]
+  buffer:
+    capacity: 100_000
+  exploration:
+    # Random moves break loops, which would otherwise fill the replay.
+    decay_fraction: 0.3
+    end: 0.1
+
+deep_q:
   num_envs: 8
   algo:
     lr: 1.0e-3
+    # The final weights are the ones that are scored, so they have to settle.
     final_lr_fraction: 0.0
-    # Huber or clipping would discount the rare, large errors at terminations, and inflate values.
+    # Huber would discount the rare, large errors at terminations, and inflate values.
     loss: mse
-    batch_size: 128
     steps_per_update: 8
     learning_starts: 1000
-    target_sync_steps: 256
-    v_min: -100
-    v_max: 100
-  buffer:
-    capacity: 200_000
-  exploration:
-    decay_fraction: 0.2
 
 policy_gradient:
   steps: 400_000

@@ -1,6 +1,6 @@
 # Tuned on seeds 100 and up.
 defaults:
-  - general
+  - small_task
   - _self_
 
 deep_q:

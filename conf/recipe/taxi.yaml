@@ -1,6 +1,6 @@
 # A random taxi takes thousands of steps to earn its first fare.
 defaults:
-  - general
+  - small_task
   - _self_
 
 tabular:

@@ -61,7 +61,7 @@ def test_a_config_path_may_replace_built_in_files_or_be_a_runs_folder(tmp_path):
 
 def test_the_flags_that_print(printed):
     assert yaml.safe_load(printed("--cfg job --package algo algo.lr=0.5"))["lr"] == 0.5
-    assert yaml.safe_load(printed("--cfg job --resolve log.rows=${steps}"))["log"]["rows"] == 80_000
+    assert yaml.safe_load(printed("--cfg job --resolve log.rows=${steps}"))["log"]["rows"] == 100_000
     assert yaml.safe_load(printed("--cfg algo=a2c"))["algo"]["kind"] == "a2c"
     launcher = yaml.safe_load(printed("--cfg hydra -p hydra.launcher hydra/launcher=slurm"))
     assert launcher["kind"] == "slurm"
@@ -75,7 +75,7 @@ def test_the_flags_that_print(printed):
 
 def test_a_tilde_deletes(tmp_path):
     assert config("~network.input_scale").network.input_scale is None
-    assert config("~algo.lr=2.5e-3").algo.lr == 2.5e-4
+    assert config("~algo.lr=4e-3").algo.lr == 2.5e-4
     assert (
         config(
             "env=corridor ~env.kwargs.length", config_dir=ROOT / "examples/my_lab/conf"
@@ -85,7 +85,7 @@ def test_a_tilde_deletes(tmp_path):
     assert config("~variant ~experiment") == config("")
     assert len(grid("experiment=atari_ablation env=cartpole ~variant ~seed").configs) == 1
     for words, message in (
-        ("~algo.lr=1", "its value is 0.0025"),
+        ("~algo.lr=1", "its value is 0.004"),
         ("~algo.gamma", "no file sets"),
         ("~algo", "needs its algo"),
     ):

@@ -93,6 +93,9 @@ def range_of(space, values):
         (np.inf, [700, 700], [-700, 700]),
         (1, [0, 2**-10], [0, 2**-10]),
         (1, [0, 255], [0, 255]),
+        (10, [-0.8, 1.2], [-1, 1]),  # Loose bounds would shrink a lander's speed,
+        (10, [-5, *[-0.2, 0.2] * 20], [-1, 1]),  # or its spin, which is large only in a crash.
+        (1, [0.9, 1], [-1, 1]),  # A cosine at rest will not stay there.
     ],
 )
 def test_the_usual_range_of_an_entry(bound, values, expected):

@@ -53,7 +53,7 @@ def test_effects_come_from_pairs_that_differ_in_one_component(tmp_path):
     [
         ("algo=q_learning episodes=20000", "algo=sarsa episodes=30", "episodes (30 against 20000)"),
         ("buffer=uniform", "buffer=per buffer.capacity=500", "capacity (500 against 200000)"),
-        ("buffer=uniform", "buffer=per recipe=general", "steps (200000 against 80000)"),
+        ("buffer=uniform", "buffer=per recipe=general", "steps (400000 against 100000)"),
         ("algo=dqn", "algo=c51 num_envs=2", "num_envs (2 against 8)"),
     ],
 )

@@ -64,11 +64,11 @@ def test_winners_are_compared_as_methods_on_their_fresh_seeds(tuned, undrawn):
 
 def test_a_grown_winner_is_still_tuned_and_an_untuned_method_is_told_apart(tuned):
     for variant in ("dqn", "per"):
-        grown = f"variant={variant} algo.lr={WINNERS['cartpole', variant]} steps=1e5"
+        grown = f"variant={variant} algo.lr={WINNERS['cartpole', variant]} steps=2e5"
         invent(f"{grown} seed=range(5) sweep=s", tuned.parent)
     invent("variant=n_step seed=range(5) sweep=s", tuned.parent)
     effects = effects_of(tuned, keep={"env": "cartpole"})
     assert {name: len(effect.pairs) for name, effect in effects.items()} == {
         "Prioritised replay": 2,
-        "steps=100000 in place of 80000": 2,
+        "steps=200000 in place of 100000": 2,
     }
