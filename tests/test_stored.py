@@ -20,8 +20,8 @@ CONF = ROOT / "examples/my_lab/conf"
 CLOSE = {"rtol": 1e-3, "atol": 1e-5}  # Another CPU rounds differently, by far less than this.
 # What the recipes `general` and `cartpole` have changed since, and these commands do not set.
 RETUNED = (
-    *("lr", "gamma", "optimizer", "weight_decay", "max_grad_norm", "warm_up_hold_steps"),
-    *("v_min", "v_max", "end", "decay_fraction", "sequence_length", "head_hidden"),
+    *("lr", "gamma", "optimizer", "max_grad_norm", "warm_up_hold_steps"),
+    *("v_min", "v_max", "end", "decay_fraction", "sequence_length", "head_hidden", "sigma"),
 )
 
 
@@ -39,7 +39,7 @@ def released_values(folder):
     if settings["recipe"] not in ("general", "cartpole") or "double" not in settings["algo"]:
         return []
     retuned = [pair for pair in leaves(settings) if pair[0].rpartition(".")[2] in RETUNED]
-    return [f"{key}={spelled(value)}" for key, value in retuned]
+    return ["algo.weight_decay=null", *(f"{key}={spelled(value)}" for key, value in retuned)]
 
 
 def assert_answers_as_released(folder, case, stage):

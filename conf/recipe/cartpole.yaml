@@ -33,6 +33,8 @@ deep_q:
   exploration:
     # With less, replay holds too few falls, and some seeds forget why they balance.
     end: 0.2
+    # With less noise, 3-step returns more often settle on a policy that drifts.
+    sigma: 1.5
 policy_gradient:
   algo:
     reward_scale: 0.1

@@ -86,7 +86,7 @@ def test_a_tilde_deletes(tmp_path):
     assert len(grid("experiment=atari_ablation env=cartpole ~variant ~seed").configs) == 1
     for words, message in (
         ("~algo.lr=1", "its value is 0.004"),
-        ("~algo.gamma", "no file sets"),
+        ("~algo.target_tau", "no file sets"),
         ("~algo", "needs its algo"),
     ):
         with pytest.raises(UserError, match=message):
