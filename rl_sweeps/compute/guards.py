@@ -22,12 +22,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-LIBRARIES = {"torch", "numpy", "numba", "llvmlite", "filelock", *sys.stdlib_module_names}
-LIBRARIES -= {"__main__"}
+LIBRARIES = {"torch", "numpy", "numba", "llvmlite", *sys.stdlib_module_names} - {"__main__"}
 # These work on tensors' memory, and tell the recording themselves.
 TRUSTED = tuple(
     f"rl_sweeps.compute.{name}" for name in ("cpu", "capture", "recorder", "tape", "guards")
 )
+LOADING = ("<module>", "_compile_for_args")  # an import, and numba's first call of a kernel
 HOST_READS = {"tolist", "numpy"}  # A recording sees `item` and its kind by itself.
 OUTSIDE_WORLD = {"print", "breakpoint", "input", "open", "write", "urandom"}
 PLAIN = (int, float, complex, str, bytes, type(None), np.generic, torch.dtype, torch.device)
@@ -103,7 +103,7 @@ class Watch:
     def __init__(self) -> None:
         self.calls: list[_Call] = []
         self.problem: str | None = None
-        self._importing: FrameType | None = None
+        self._loading: FrameType | None = None
 
     def __enter__(self) -> "Watch":
         self._profiler: Any = sys.getprofile()
@@ -121,10 +121,10 @@ class Watch:
             gc.enable()
 
     def _note(self, frame: FrameType, event: str, function: Any) -> None:
-        if self._importing or frame.f_code.co_name == "<module>":  # That happens only once.
-            self._importing = self._importing or frame
-            if event == "return" and frame is self._importing:
-                self._importing = None
+        if self._loading or frame.f_code.co_name in LOADING:  # That happens only once.
+            self._loading = self._loading or frame
+            if event == "return" and frame is self._loading:
+                self._loading = None
             return
         if event not in ("call", "c_call") or _trusted(name := frame.f_globals.get("__name__", "")):
             return

@@ -4,12 +4,13 @@ from functools import partial
 
 import pytest
 import torch
-from helpers import SEVEN, TINY, TINY_ATARI, digest, toy, trained, trainer
+from helpers import SEVEN, TINY, TINY_ATARI, cli, digest, toy, trained, trainer
 
 from rl_sweeps.compute import capture
 from rl_sweeps.compute.capture import Captured
 from rl_sweeps.compute.device import Hardware
 from rl_sweeps.compute.streams import Streams
+from rl_sweeps.runs.folder import find_runs
 
 VARIANTS = [f"variant={name}" for name in (*SEVEN, "combined", "rainbow")] + [
     "variant=drdqn network.burn_in=2 buffer=per buffer.n_step=2",
@@ -170,3 +171,10 @@ def test_frames_that_do_not_fit_the_gpu_stay_on_the_host(monkeypatch):
     torch.testing.assert_close(
         on_gpu.agent.weights.flat, on_host.agent.weights.flat, atol=2e-4, rtol=1e-3
     )
+
+
+def test_a_kernel_that_is_first_loaded_in_a_watched_call_leaves_it_recorded(tmp_path):
+    """In a process of its own, since other tests have loaded the kernels here."""
+    cli(f"run {TINY} variant=recurrent buffer=per network.layer_norm=true sweep=s", tmp_path)
+    (run,) = find_runs(tmp_path / "outputs/s")
+    assert not run.result().get("warnings")
