@@ -39,7 +39,7 @@ def released_values(folder):
     if settings["recipe"] not in ("general", "cartpole") or "double" not in settings["algo"]:
         return []
     retuned = [pair for pair in leaves(settings) if pair[0].rpartition(".")[2] in RETUNED]
-    return ["algo.weight_decay=null", *(f"{key}={spelled(value)}" for key, value in retuned)]
+    return [f"{key}={spelled(value)}" for key, value in retuned]
 
 
 def assert_answers_as_released(folder, case, stage):

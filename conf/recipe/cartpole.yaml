@@ -13,9 +13,7 @@ deep_q:
   algo:
     # A high rate keeps the policy changing. At a low one it can settle on drifting off the track.
     lr: 4.0e-3
-    # Decay holds the values down, and keeps the weights small enough for noise to matter.
     optimizer: adamw
-    weight_decay: 0.2
     # Noisy layers balance the pole so soon that they would see few falls without this.
     learning_starts: 5000
     warm_up_hold_steps: 2
@@ -35,6 +33,11 @@ deep_q:
     end: 0.2
     # With less noise, 3-step returns more often settle on a policy that drifts.
     sigma: 1.5
+# Decay holds the values down, and keeps the weights small enough for noise to matter. Other
+# optimisers would add it to the gradient, where this much is ruinous.
+algo.optimizer=adamw:
+  algo:
+    weight_decay: 0.2
 policy_gradient:
   algo:
     reward_scale: 0.1
