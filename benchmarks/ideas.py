@@ -8,6 +8,7 @@ from benchmarks.training import (
     CORES,
     GREEDY,
     SEEDS,
+    SMALL,
     at_its_best,
     dqn,
     pqn,
@@ -64,7 +65,7 @@ def methods():
 
 def against_the_release():
     """Five CartPole seeds on each core, with a round of one update for each step of all envs."""
-    work = f"network.hidden=[120,84] {dqn(8, 128, 8, 80_000)} wandb.mode=disabled {SEEDS}"
+    work = f"{SMALL} {dqn(8, 128, 8, 80_000)} wandb.mode=disabled {SEEDS}"
     for source in ({}, {"source": released()}):
         ours("variant=per,recurrent steps=1200 eval.episodes=0", **source)
     for variant, steps, more in (

@@ -26,8 +26,8 @@ def dqn(envs, batch, period, steps, device="cpu"):
     )
 
 
-# Every setting that decides the work is named, so that no recipe does.
-CARTPOLE = f"{GREEDY} network.input_scale=null network.hidden=[120,84] {dqn(10, 128, 10, 30_000)}"
+SMALL = "recipe=general network.hidden=[120,84] algo.max_grad_norm=null buffer.capacity=50000"
+CARTPOLE = f"{GREEDY} {SMALL} {dqn(10, 128, 10, 30_000)}"
 
 
 def pqn(envs, rollouts, threads, device="cpu"):

@@ -152,7 +152,7 @@ def instructions(
 def compiled() -> Callable[..., None]:
     """Called like this, it skips numba's look at the arguments' types."""
     arguments = np.zeros((1, 1, 1), np.int64), *p.scratch()
-    return p.run.compile(tuple(map(numba.typeof, arguments)))  # type: ignore[attr-defined]
+    return p.run.compile(tuple(map(numba.typeof, arguments)))
 
 
 def fused(kernels: Sequence[Any]) -> list[Callable[[], object]]:

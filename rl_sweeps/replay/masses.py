@@ -111,7 +111,8 @@ class MassTree(Masses):
 
     def __init__(self, runs: int, slots: int, width: int, device: torch.device) -> None:
         super().__init__(runs, slots, width, device)
-        levels, end, used = [], 0, self._totals.shape[1]
+        levels: list[tuple[int, int]] = []
+        end, used = 0, self._totals.shape[1]
         while not levels or used > 1:
             levels.append((end, used))
             used = -(-used // CHILDREN)

@@ -14,7 +14,7 @@ from rl_sweeps.runs.ending import finish_trained
 from rl_sweeps.runs.folder import CHECKPOINTS, TRAINED, RunFolder
 from rl_sweeps.runs.lock import LockLost
 from rl_sweeps.runs.loop import Loop, Stopped
-from rl_sweeps.runs.record import RunRecord, explanation
+from rl_sweeps.runs.record import Mishap, RunRecord, explanation
 from rl_sweeps.sweeps.fingerprint import named_files, verify_package
 from rl_sweeps.sweeps.frozen import Reader, frozen_inputs
 from rl_sweeps.tracking.mirror import WandbMirror
@@ -135,7 +135,7 @@ def _account_for(error: BaseException, records: list[RunRecord], loop: Loop | No
     for run, record in enumerate(records):
         if record.status:
             continue
-        if len(records) > 1:
+        if len(records) > 1 and not isinstance(error, Mishap):  # That would befall each alone too.
             record.leave_pack(explanation(error))
             continue
         summary = {}

@@ -181,8 +181,9 @@ def test_a_killed_pack_is_finished_run_by_run(tmp_path):
 
 
 def test_a_queued_run_refuses_an_rl_sweeps_that_was_edited_meanwhile(tmp_path, monkeypatch):
-    (folder,) = planned("algo=sarsa episodes=10", tmp_path)
+    pack = planned("algo=sarsa episodes=10 seed=0,1", tmp_path)
     monkeypatch.setattr(fingerprint, "package_digest", lambda: "edited")
-    worker.train([folder], 1, lambda: False)
-    assert "was edited after this sweep was launched" in folder.result()["error"]
+    assert not worker.train(pack, 1, lambda: False)  # No seed is to blame, so they stay a pack.
+    for folder in pack:
+        assert "was edited after this sweep was launched" in folder.result()["error"]
     assert rows_written(tmp_path) == 0
