@@ -197,6 +197,8 @@ class MinAtarOption(GymnasiumOption):
 
     game: Literal["asterix", "breakout", "freeway", "seaquest", "space_invaders"]
     """One of the five games."""
+    channels: Literal["first", "last"] | None = "last"
+    """The games give their channels last."""
     sticky_actions: float = Field(default=0.1, ge=0, lt=1)
     """The chance that a step repeats the previous action."""
     difficulty_ramping: bool = True

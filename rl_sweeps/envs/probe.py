@@ -131,7 +131,8 @@ class Probe:
         remarks = []
         for part in codec.parts:
             (leaf, *_), (channels, *sides) = part.leaves, part.shape or (0,)
-            if part.observation == "image" and len(leaf.space.shape) > 2:
+            is_image = part.observation == "image" and len(leaf.space.shape) > 2
+            if is_image and not self._blueprint.channels:
                 chosen, other = ("last", "first") if part.channels_last else ("first", "last")
                 remarks.append(
                     f"The {leaf.name or 'observation'} of shape {leaf.space.shape} is read with "
