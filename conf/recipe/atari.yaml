@@ -1,5 +1,4 @@
 # The default for every ALE game: half of Dopamine's replay per step, at a higher learning rate.
-# docs/results.md compares it with its neighbours.
 all:
   algo:
     clip_rewards: true
@@ -16,10 +15,12 @@ deep_q:
     loss: mse
     max_grad_norm: 10
     batch_size: 64
+    # From 8 to 32, Pong's score per hour hardly changes, and Space Invaders leans to the high end.
     steps_per_update: 16
     learning_starts: 10_000
     target_sync_steps: 2000
   network:
+    # From `fan_in`, Pong has not begun to learn by 150,000 steps, though Space Invaders gains.
     conv_init: contrast
   buffer:
     capacity: 1_000_000

@@ -24,7 +24,7 @@ def named_sections(
     Those for a kind of observation come first, so that a recipe which builds on `general` overrules
     them with a plain `all` or `deep_q`.
     """
-    names = list(dict.fromkeys((algo.FAMILY, algo.KIND, choices["algo"])))
+    names = [name for name in dict.fromkeys((algo.FAMILY, algo.KIND, choices["algo"])) if name]
     titles = [f"{OBSERVATIONS[images]}/{name}" for name in ("all", *names)]
     titles += ["all", *names, *(f"{name}/{choices['env']}" for name in ("all", *names))]
     return [sections[title] or {} for title in titles if title in sections]
