@@ -6,23 +6,17 @@ import shutil
 import numpy as np
 import pytest
 from helpers import ROOT, TIMINGS, rows
+from retuned import released_values
 from safetensors.numpy import load_file, save_file
 
 import rl_sweeps
 from rl_sweeps import cli
-from rl_sweeps.composition.overrides import spelled
-from rl_sweeps.composition.tree import leaves
 from rl_sweeps.runs.folder import RunFolder
 
 STORED = ROOT / "tests/stored/format_1"
 CASES = json.loads((STORED / "cases.json").read_text())
 CONF = ROOT / "examples/my_lab/conf"
 CLOSE = {"rtol": 1e-3, "atol": 1e-5}  # Another CPU rounds differently, by far less than this.
-# What the recipes `general` and `cartpole` have changed since, and these commands do not set.
-RETUNED = (
-    *("lr", "gamma", "optimizer", "max_grad_norm", "warm_up_hold_steps"),
-    *("v_min", "v_max", "end", "decay_fraction", "sequence_length", "head_hidden", "sigma"),
-)
 
 
 @pytest.fixture
@@ -32,14 +26,6 @@ def sweep(tmp_path):
 
 def run_of(sweep, case, seed):
     return RunFolder(sweep / f"{CASES[case]['stem']}-seed{seed}")
-
-
-def released_values(folder):
-    settings = folder.settings()
-    if settings["recipe"] not in ("general", "cartpole") or "double" not in settings["algo"]:
-        return []
-    retuned = [pair for pair in leaves(settings) if pair[0].rpartition(".")[2] in RETUNED]
-    return [f"{key}={spelled(value)}" for key, value in retuned]
 
 
 def assert_answers_as_released(folder, case, stage):

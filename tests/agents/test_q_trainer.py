@@ -28,7 +28,7 @@ def test_each_variant_and_setting_is_wired_in():
     switches = [f"variant={name}" for name in (*SEVEN, "combined", "drdqn", "rainbow")] + [
         "algo.loss=huber",
         "algo.optimizer=rmsprop",
-        "algo.optimizer=adamw",
+        "algo.optimizer=adam",
         "algo.target_tau=0.5",
         "network.layer_norm=true",
         "variant=munchausen",

@@ -61,7 +61,9 @@ def test_a_config_path_may_replace_built_in_files_or_be_a_runs_folder(tmp_path):
 
 def test_the_flags_that_print(printed):
     assert yaml.safe_load(printed("--cfg job --package algo algo.lr=0.5"))["lr"] == 0.5
-    assert yaml.safe_load(printed("--cfg job --resolve log.rows=${steps}"))["log"]["rows"] == 100_000
+    assert (
+        yaml.safe_load(printed("--cfg job --resolve log.rows=${steps}"))["log"]["rows"] == 100_000
+    )
     assert yaml.safe_load(printed("--cfg algo=a2c"))["algo"]["kind"] == "a2c"
     launcher = yaml.safe_load(printed("--cfg hydra -p hydra.launcher hydra/launcher=slurm"))
     assert launcher["kind"] == "slurm"

@@ -74,7 +74,7 @@ def test_a_recipe_may_hold_only_all_and_may_set_any_field(tmp_path):
         ("buffer/x", "capacity: 5", "", "needs a `kind`"),
         ("variant/x", GLOBAL + "buffer: {alpha: 0.5}", "", "no effect with buffer=uniform"),
         ("variant/x", GLOBAL + "buffer: per", "", "- override /buffer: per"),
-        ("variant/x", GLOBAL + "algo:\n  gamma: ???", "", "add algo.gamma=VALUE"),
+        ("variant/x", GLOBAL + "algo:\n  target_tau: ???", "", "add algo.target_tau=VALUE"),
         ("variant/x", GLOBAL + "output_dir: there", "variant=x,per", "disagree on output_dir"),
         (
             "variant/x",

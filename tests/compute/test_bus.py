@@ -13,7 +13,7 @@ from rl_sweeps.compute.streams import Streams
 from rl_sweeps.config.neural import NeuralOption
 
 CROSSINGS = (torch.ops.aten.copy_.default, torch.ops.aten._to_copy.default)
-NO_META_KERNEL = (torch.ops.aten._fused_adam_.tensor_lr,)
+NO_META_KERNEL = (torch.ops.aten._fused_adam_.tensor_lr, torch.ops.aten._fused_adamw_.tensor_lr)
 
 
 class Bus(TorchDispatchMode):

@@ -8,7 +8,7 @@ from rl_sweeps.compute.weights import Weights
 
 def optimise(overrides, runs, gradients):
     module = nn.ParameterList([torch.zeros(runs, 2)])
-    algo = config(f"algo.lr=0.1 algo.max_grad_norm=null {overrides}").algo
+    algo = config(f"recipe=general algo.lr=0.1 algo.max_grad_norm=null {overrides}").algo
     optimizer, norms = algo.build_optimizer(Weights(module, runs)), []
     for gradient in gradients:
         norms.append(optimizer.step((torch.tensor(gradient),)))

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 from helpers import ROOT, TINY, outcome, planned, rows, train_here
+from retuned import released_values
 
 import rl_sweeps
 from rl_sweeps.cli import main
@@ -123,7 +124,8 @@ def test_resume_finishes_a_sweep_of_the_release_from_its_own_configs(tmp_path, c
     assert "earlier_code" in (tmp_path / "old/sweep.json").read_text()
 
     before = finished.result()
-    again = run(f"{case['overrides']} output_dir=. sweep=old eval.episodes=3")
+    words = " ".join([case["overrides"], *released_values(finished)])
+    again = run(f"{words} output_dir=. sweep=old eval.episodes=3")
     assert again.result()["weights_sha256"] == before["weights_sha256"]
     assert rows(again) == rows(finished) and len(again.result()["eval_returns"]) == 3
 
