@@ -16,7 +16,8 @@ vectors/deep_q:
     # Narrower networks cannot tell close action values apart: a lander then hovers for ever.
     hidden: [256, 128]
   buffer:
-    # Replay soon forgets early failures, which would go on frightening a better policy.
+    # A lander hovers for as long as replay holds its early crashes. The price is that a policy
+    # which has stopped failing can forget why, as on CartPole: for such a task, keep the whole run.
     capacity: 50_000
   exploration:
     decay_fraction: 0.15
