@@ -49,11 +49,11 @@ def shared_places(modules: list[str], makers: list[Any]) -> dict[str, Namespace]
             else str(getattr(place, "__module__", ""))
         )
         module, package = sys.modules.get(name), name.partition(".")[0]
-        file = getattr(module, "__file__", None)
+        file = Path(getattr(module, "__file__", None) or "")  # torch.ops makes up a relative one.
         own = (
             module is script
             or package in packages
-            or (file and not file.startswith(LIBRARY_FOLDERS))
+            or (file.is_absolute() and not str(file).startswith(LIBRARY_FOLDERS))
         )
         if not own or package in NOT_THE_ENVS or place is script:
             continue

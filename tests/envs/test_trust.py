@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+import torch
 from env_helpers import built, gym, odd, played
 from gymnasium import spaces
 from helpers import config, trained
 
 from rl_sweeps.envs.scale import usual_range
+from rl_sweeps.envs.shared import shared_places
 from rl_sweeps.envs.spaces import parts_of
 from rl_sweeps.errors import UserError
 
@@ -154,3 +156,7 @@ def test_the_choice_of_channels_is_shown_and_can_be_overruled():
     option = gym("toy_envs:Showing-v0", space="rgb")
     assert "channels last, as 3 of 40x48. env.channels=first" in option.remarks()[0]
     assert gym("toy_envs:Showing-v0", {"channels": "first"}, space="rgb").spec.shape == (40, 48, 3)
+
+
+def test_what_torch_brings_when_an_env_first_imports_it_is_not_taken_for_the_envs_own():
+    assert shared_places([], [torch.classes, torch.ops]) == {}
