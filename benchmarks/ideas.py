@@ -24,7 +24,7 @@ def as_qr_dqn(overrides, quantiles):
 
 
 def own_parts():
-    ours("steps=2000 eval.episodes=0")
+    ours(f"{CARTPOLE} steps=2000")
     for work, overrides in {
         "a user's bootstrap": "bootstrap=ideas.advantage_learning:AdvantageLearning",
         "a user's torso of the same size": "network=benchmarks.same_size:Torso",
@@ -67,7 +67,7 @@ def against_the_release():
     """Five CartPole seeds on each core, with a round of one update for each step of all envs."""
     work = f"{SMALL} {dqn(8, 128, 8, 80_000)} wandb.mode=disabled {SEEDS}"
     for source in ({}, {"source": released()}):
-        ours("variant=per,recurrent steps=1200 eval.episodes=0", **source)
+        ours(f"variant=per,recurrent {SMALL} steps=1200 eval.episodes=0", **source)
     for variant, steps, more in (
         ("dqn", 30_000, ""),
         ("per", 30_000, ""),

@@ -103,7 +103,7 @@ def atari():
 
 
 def classic():
-    ours("steps=2000 eval.episodes=0")
+    ours(f"{CARTPOLE} steps=2000")
     limit = peer("arithmetic") / (MLP_FLOPS * (1 + 4 * 12.8))
     same = {"envs": 10, "batch": 128, "period": 10}
     for seeds, cores in ((1, 1), (5 * CORES, CORES)):
