@@ -25,13 +25,13 @@ def plain_torch() -> Iterator[None]:
         _PLAIN.reset(token)
 
 
-def has_kernels(inputs: Tensor) -> bool:
+def _has_kernels(inputs: Tensor) -> bool:
     return inputs.is_cpu and not _PLAIN.get()
 
 
 def _skips_zeros(inputs: Tensor) -> bool:
     is_fp32 = inputs.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    return is_fp32 and has_kernels(inputs)
+    return is_fp32 and _has_kernels(inputs)
 
 
 def affine(inputs: Tensor, weight: Tensor, bias: Tensor, relu: bool = False) -> Tensor:
@@ -57,7 +57,7 @@ def normalize(inputs: Tensor, weight: Tensor, bias: Tensor, relu: bool = False) 
 
 def gate(sums: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
     """An LSTM's next hidden state and cell, from the sums of forget, admit, emit and candidate."""
-    if has_kernels(sums):
+    if _has_kernels(sums):
         return lstm.fused_gates(sums, cell)
     gates, candidate = sums.split([3 * cell.shape[-1], cell.shape[-1]], dim=-1)
     forget, admit, emit = gates.sigmoid().chunk(3, dim=-1)
@@ -85,7 +85,7 @@ def convolve(planes: Tensor, layer: nn.Conv2d, relu: bool = False) -> Tensor:
 
 def convolve_screens(screens: Tensor, layer: nn.Conv2d, relu: bool = False) -> Tensor:
     """`layer(screens / 255)` for bytes [item, stack, y, x] that are mostly one background shade."""
-    if has_kernels(screens) and pixels.fits(screens, layer):
+    if _has_kernels(screens) and pixels.fits(screens, layer):
         return pixels.convolve_pixels(screens, layer.weight, layer.bias, 1 / 255, relu)
     return convolve(screens.contiguous(memory_format=torch.channels_last) * (1 / 255), layer, relu)
 

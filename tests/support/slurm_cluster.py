@@ -27,7 +27,9 @@ def slurm(*words):
 
 
 def jobs_of(sweep):
-    return sorted(set(json.loads((sweep / "jobs.json").read_text()).values()))
+    """In the order of submission, in which job 9 comes before job 10."""
+    jobs = set(json.loads((sweep / "jobs.json").read_text()).values())
+    return sorted(jobs, key=lambda job: [int(number) for number in job.split("_")])
 
 
 def shown(job):
