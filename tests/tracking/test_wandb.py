@@ -23,7 +23,6 @@ from rl_sweeps.tracking.naming import description
 
 LAKE = "algo=q_learning episodes=2000 log.rows=20 eval.video=true"
 BLOCK = 32768
-MIRROR = "rl_sweeps.tracking.mirror"
 
 
 @pytest.fixture
@@ -261,7 +260,7 @@ def test_one_process_serves_pack_after_pack_and_its_death_is_noted(server, tmp_p
     mirror, processes = WandbMirror(), []
     for folder in folders:
         with mirror.following([folder], "offline", lambda: False):
-            (process,) = [p for p in psutil.Process().children() if p.cmdline()[-1:] == [MIRROR]]
+            process = psutil.Process(mirror._process.pid)
             processes.append(process)
             if folder is folders[2]:
                 process.kill()
