@@ -9,7 +9,7 @@ from rl_sweeps.config.launch import LocalLauncher, SlurmLauncher
 from rl_sweeps.config.policy_algos import A3COption
 from rl_sweeps.errors import UserError
 from rl_sweeps.labels import counted
-from rl_sweeps.runs.folder import MANIFEST, PROGRESS, RunFolder, find_runs, read_json
+from rl_sweeps.runs.folder import CHECKPOINTS, MANIFEST, PROGRESS, RunFolder, find_runs, read_json
 from rl_sweeps.runs.inputs import Input, Inputs
 from rl_sweeps.sweeps.cancel import CANCEL_REQUEST
 from rl_sweeps.sweeps.claim import enqueue, sole_launcher
@@ -36,6 +36,7 @@ def launch(plan: Plan, command: str | None) -> list[Status] | None:
     if any(config.wandb.mode == "online" for config in plan.grid.configs.values()):
         require_login()
     mention_predecessors(plan, command)
+    _mention_runs_left_behind(plan)
     launcher = plan.grid.launcher
     unrecorded: dict[Path, str] = {}
     if isinstance(launcher, SlurmLauncher):
@@ -81,6 +82,21 @@ def mention_predecessors(plan: Plan, command: str | None) -> None:
                     f"The code, data or settings differ from those of {sweep}, which has "
                     f"{counted(left, 'unfinished run')}. To continue that instead, {how}."
                 )
+
+
+def _mention_runs_left_behind(plan: Plan) -> None:
+    """In a named sweep, an edited recipe leads to new runs beside those that were stopped."""
+    if all(run.folder.path.exists() for run in plan.runs):
+        return
+    planned = {folder for run in plan.runs for folder in (run.folder, run.origin)}
+    begun = {RunFolder(path.parent) for path in plan.path.glob(f"*/{CHECKPOINTS}")}
+    with suppress(UserError, OSError):
+        if left := sum(not (each.is_finished() or each.is_running()) for each in begun - planned):
+            console.print(
+                f"This command starts new runs, and leaves out {counted(left, 'unfinished run')} "
+                f"with other settings or seeds. `rl-sweeps resume {shlex.quote(str(plan.path))}` "
+                "continues all that the sweep holds."
+            )
 
 
 def _trains_in_launcher(plan: Plan) -> bool:

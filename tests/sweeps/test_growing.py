@@ -130,6 +130,15 @@ def test_resume_finishes_a_sweep_of_the_release_from_its_own_configs(tmp_path, c
     assert rows(again) == rows(finished) and len(again.result()["eval_returns"]) == 3
 
 
+def test_a_launch_that_passes_over_stopped_runs_says_so(capsys):
+    stopped = run(f"{TINY} sweep=named")
+    run(f"{TINY} sweep=named algo.lr=0.01")
+    assert "leaves out" not in capsys.readouterr().out
+    (stopped / "result.json").unlink()
+    run(f"{TINY} sweep=named algo.lr=0.02")
+    assert "leaves out 1 unfinished run" in " ".join(capsys.readouterr().out.split())
+
+
 def test_checkpoints_are_planned_for_and_can_be_dropped(capsys):
     short = run(TABLE)
     assert "Disk: up to" in capsys.readouterr().out
