@@ -51,6 +51,8 @@ def timed(command, cwd=ROOT):
 
 def steady_rate(curves):
     learning = (curves["updates"] > 0).nonzero()[0]
+    if not len(learning):
+        return 0.0
     first = learning[int(WARM_UP_SHARE * len(learning))]
     steps, seconds = (
         curves[key][-1] - curves[key][first] for key in ("env_steps", "train_seconds")

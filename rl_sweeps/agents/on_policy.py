@@ -46,6 +46,7 @@ class RolloutTrainer(OnPolicyTrainer):
         self.observations = stacks.new_zeros(runs, length, *stacks.shape[1:])
         self.first_memory = torch.zeros_like(self.actor.memory)
         self._rollout = torch.zeros(self.rollout.shape, device=stacks.device)
+        self._set_rollout = refiller(self._rollout)
         self._last_values = torch.zeros(runs, setup.num_envs, device=stacks.device)
 
     def _advance(self, until: int) -> None:
@@ -55,7 +56,7 @@ class RolloutTrainer(OnPolicyTrainer):
             self.filled = (self.filled + 1) % self._length
             if not self.filled:
                 self._last_values.copy_(self._values(self.envs.observations, self.is_first))
-                refiller(self._rollout)(self.rollout)
+                self._set_rollout(self.rollout)
                 self.optimizer.schedule(self.progress, self._setup.horizon)
                 self._learn_from_rollout()
                 self.first_memory.copy_(self.actor.memory)

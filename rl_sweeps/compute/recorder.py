@@ -77,11 +77,11 @@ class Recorder(TorchDispatchMode):
         self.operations += 1
         written = [each for each in _written(op, args, kwargs) if isinstance(each, Tensor)]
         for operand in operands:
-            storage = operand.untyped_storage()
             if op is torch.ops.aten.lift_fresh.default:
-                self._made.add(storage.data_ptr())
-            may_change = storage.nbytes() <= SMALL_BYTES or any(operand is w for w in written)
-            if may_change and storage.data_ptr() not in self._made:
+                self._made.add(address(operand))
+            is_small = operand.untyped_storage().nbytes() <= SMALL_BYTES
+            may_change = is_small or any(operand is each for each in written)
+            if may_change and address(operand) not in self._made:
                 self.note_state(operand)
         known = set(map(address, operands))
         new = [each for each in outputs if address(each) not in known]

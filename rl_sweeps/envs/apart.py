@@ -9,6 +9,7 @@ from rl_sweeps.envs.base import Step, VectorEnv
 from rl_sweeps.interpreter import allowed_cores
 
 # Loading an emulator takes as long as 500 of its steps, but fewer would make acting inefficient.
+# The number decides which games are played, so it does not follow the cores.
 EMULATORS = 10
 
 

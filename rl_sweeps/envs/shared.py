@@ -3,7 +3,6 @@
 import os
 import re
 import sys
-import sysconfig
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -11,10 +10,10 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from rl_sweeps.envs.snapshot import Namespace, Snapshot, Watch
+from rl_sweeps.sources import is_library
 
 NOT_THE_ENVS = {"gymnasium", "rl_sweeps"}
 DRAW_FROM_TORCH = {"kornia", "torchaudio", "torchrl", "torchvision"}
-LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
 
 def _names_in(code: CodeType) -> Iterator[str]:
@@ -53,7 +52,7 @@ def shared_places(modules: list[str], makers: list[Any]) -> dict[str, Namespace]
         own = (
             module is script
             or package in packages
-            or (file.is_absolute() and not str(file).startswith(LIBRARY_FOLDERS))
+            or (file.is_absolute() and not is_library(str(file)))
         )
         if not own or package in NOT_THE_ENVS or place is script:
             continue
