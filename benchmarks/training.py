@@ -78,7 +78,7 @@ def atari():
     same = {"game": "SpaceInvaders", "envs": 16}
     for batch, period, steps, other in (
         (32, 4, 480, "precision=bf16"),
-        (256, 256, 2048, "network.conv_init=fan_in"),  # The start decides how many units are off.
+        (256, 256, 2048, "network.conv_init=contrast"),  # The start decides how many units are off.
     ):
         work = NATURE_FLOPS + (4 * NATURE_FLOPS - FIRST_LAYER_FLOPS) * batch / period
         settings = f"env=space_invaders {GREEDY} {dqn(16, batch, period, 512 + 3 * steps)}"

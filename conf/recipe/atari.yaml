@@ -20,8 +20,8 @@ deep_q:
     learning_starts: 10_000
     target_sync_steps: 2000
   network:
-    # From `fan_in`, Pong has not begun to learn by 150,000 steps, though Space Invaders gains.
-    conv_init: contrast
+    # From `fan_in`, Pong has not begun to learn by 150,000 steps. `contrast` slows Space Invaders.
+    conv_init: foreground
   buffer:
     capacity: 1_000_000
   exploration:

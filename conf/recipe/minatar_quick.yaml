@@ -4,12 +4,12 @@ defaults:
   - _self_
 
 deep_q:
-  steps: 200_000
+  steps: 500_000
   num_envs: 32
   algo:
     optimizer: adam
-    # This and the target period are near the best of five trials of DQN on Space Invaders.
-    lr: 3.0e-3
+    # This and the target period were chosen for plain DQN, on Asterix and Space Invaders.
+    lr: 1.0e-3
     final_lr_fraction: 0.0  # At a constant rate, the last greedy policy is a matter of luck.
     optimizer_eps: 1.0e-5
     loss: mse

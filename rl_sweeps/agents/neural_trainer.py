@@ -129,8 +129,7 @@ class NeuralTrainer(Trainer):
         setup, threads = self._setup, self._hardware.threads
         count, make_envs = min(episodes, MAX_EVAL_ENVS), setup.make_envs
         if setup.spec.in_lock_step:
-            count = min(count, max(EMULATORS, threads))
-            make_envs = partial(Apart, make_envs, threads=threads)
+            count, make_envs = min(episodes, EMULATORS), partial(Apart, make_envs, threads=threads)
         generators = GlobalGenerators(setup.seeds, purpose, self._hardware.device)
         agent = setup.make_agent(purpose)
         agent.weights.copy_from(self.agent.weights)
@@ -173,6 +172,8 @@ class NeuralTrainer(Trainer):
         return self.agent.weights.arrays(run)
 
     def start_from(self, arrays: dict[str, np.ndarray]) -> list[str]:
+        own = self.policy_arrays(0)  # Another game's scenery would hide this one's sprites.
+        arrays = arrays | {n: own[n] for n in arrays if n in own and ".foreground." in n}
         misfits = [self.agent.weights.load(arrays, run) for run in range(len(self._setup.seeds))]
         return misfits[0]
 

@@ -90,6 +90,22 @@ def convolve_screens(screens: Tensor, layer: nn.Conv2d, relu: bool = False) -> T
     return convolve(screens.contiguous(memory_format=torch.channels_last) * (1 / 255), layer, relu)
 
 
+def without_scenery(frames: Tensor, scenery: Tensor) -> Tensor:
+    """For frames [..., channel, y, x]. A blank one, as before an episode's first, shows nothing."""
+    axes = (-3, -2, -1)
+    frames = frames.float()
+    return (frames - scenery) * (frames.amax(axes, True) > frames.amin(axes, True))
+
+
+def convolve_sprites(
+    screens: Tensor, scenery: Tensor, gain: Tensor, layer: nn.Conv2d, relu: bool = False
+) -> Tensor:
+    """`layer(gain * without_scenery(screens))` for bytes [item, stack, y, x]."""
+    if _has_kernels(screens) and pixels.fits(screens, layer):
+        return pixels.convolve_pixels(screens, layer.weight * gain, layer.bias, 1, relu, scenery)
+    return convolve(without_scenery(screens[:, :, None], scenery)[:, :, 0] * gain, layer, relu)
+
+
 @cache
 @torch.enable_grad()
 def compile_kernels(threads: int, screens: bool) -> None:

@@ -42,8 +42,8 @@ class FeedForwardOption(NetworkOption):
     """Frames in an observation. null is 4 on Atari, and 1 elsewhere or when recurrent."""
     input_scale: list[Annotated[float, Field(gt=0)]] | None = None
     """Divide each entry of a vector by its own. null brings the env's usual values to [-1, 1]."""
-    conv_init: Literal["fan_in", "contrast"] = "fan_in"
-    """How convolutions start: as in torch, or ignoring flat colour and amplifying edges."""
+    conv_init: Literal["fan_in", "foreground", "contrast"] = "fan_in"
+    """How convolutions start: as in torch, on what differs from the scenery, or on edges."""
     torso: Literal["auto", "nature", "impala", "minatar"] = "auto"
     """The convolutions for images. `auto` is `minatar` up to 16 cells a side, and then `nature`."""
     impala_width: int = Field(default=1, ge=1, le=16)
@@ -62,8 +62,8 @@ class FeedForwardOption(NetworkOption):
             needs["action values"] = "this head gives action values, and this algo learns none"
         if self.torso in ("impala", "minatar"):
             needs["images"] = f"network.torso={self.torso} is for images, and this env shows none"
-        if self.torso == "minatar" and self.conv_init == "contrast":
-            needs["contrast"] = (
+        if self.torso == "minatar" and self.conv_init != "fan_in":
+            needs["other start"] = (
                 "network.torso=minatar starts as in torch: set network.conv_init=fan_in"
             )
         if self.impala_width != 1 and self.torso != "impala":
@@ -119,7 +119,7 @@ class FeedForwardOption(NetworkOption):
             after_lstm=after_lstm,
             images=self.torso,
             impala_width=self.impala_width,
-            contrast=self.conv_init == "contrast",
+            conv_init=self.conv_init,
             layer_norm=self.layer_norm,
             input_range=(tuple(-size for size in sizes), tuple(sizes)) if sizes else None,
             raw_inputs=self.raw_inputs,

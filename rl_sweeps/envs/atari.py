@@ -2,7 +2,8 @@
 
 import re
 import threading
-from functools import cache
+from contextlib import closing
+from functools import cache, partial
 from typing import NamedTuple
 
 import ale_py
@@ -14,6 +15,7 @@ from gymnasium import spaces
 from rl_sweeps.envs.actions import Actions
 from rl_sweeps.envs.base import EnvSpec, Step, VectorEnv
 from rl_sweeps.envs.codec import Codec
+from rl_sweeps.envs.frames import samples_of
 from rl_sweeps.envs.spaces import parts_of
 from rl_sweeps.errors import UserError, suggestion
 from rl_sweeps.seeding import uniforms
@@ -22,6 +24,7 @@ from rl_sweeps.state import State
 FRAMES_PER_STEP = 4
 TIME_LIMIT = 27_000  # 30 minutes of play
 BYTES = (0.0,), (255.0,)
+SAMPLED_STEPS = 384  # Some games keep still for their first seconds.
 TWO_PLAYER_GAMES = {"combat", "joust", "maze_craze", "warlords"}  # ALE exits on loading these
 # Loading holds the GIL and resetting does not. In turn, one thread's load meets another's reset.
 _LOADING = threading.Lock()
@@ -59,6 +62,16 @@ def _action_count(game: str) -> int:
 
 
 @cache
+def _samples(game: str) -> np.ndarray:
+    """Screens from random play, which are the same whatever rules a run plays by."""
+    rules = Rules(game, 0.0, False, 0, False, 0.0, TIME_LIMIT, TIME_LIMIT)
+    actions = np.random.default_rng(0).integers(_action_count(game), size=(SAMPLED_STEPS, 1))
+    with closing(_emulators(rules, 1, 1, colour=False)) as emulator:
+        emulator.reset(seed=0)
+        return samples_of(np.concatenate([emulator.step(action)[0] for action in actions]))
+
+
+@cache
 def describe(rules: Rules) -> EnvSpec:
     return EnvSpec(
         observation="image",
@@ -68,6 +81,7 @@ def describe(rules: Rules) -> EnvSpec:
         max_episode_steps=rules.max_episode_steps,
         bounds=BYTES,
         find_range=lambda: BYTES,
+        find_samples=partial(_samples, rules.game),
         frame_stack=4,
         flat_colours=True,
         in_lock_step=True,

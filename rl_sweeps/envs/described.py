@@ -4,6 +4,8 @@ from contextlib import closing, suppress
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
+
 from rl_sweeps.envs.base import EnvSpec
 from rl_sweeps.envs.codec import Codec
 from rl_sweeps.envs.forks import Forked
@@ -79,12 +81,19 @@ class Described:
             return part.bounds()
         return self.survey.ranges[index]
 
+    def _samples(self, index: int) -> np.ndarray:
+        return self.survey.samples[index]
+
     @cached_property
     def spec(self) -> EnvSpec:
         codec = self.codec
         arrays = {
             part.leaves[0].name: Observed(
-                *part[:3], part.states, part.bounds(), partial(self._usual_range, index)
+                *part[:3],
+                part.states,
+                part.bounds(),
+                partial(self._usual_range, index),
+                partial(self._samples, index),
             )
             for index, part in enumerate(codec.parts)
         }

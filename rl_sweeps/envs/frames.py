@@ -9,6 +9,7 @@ import numpy as np
 
 Range = tuple[tuple[float, ...], tuple[float, ...]]  # the low ends, and the high ends
 WIDEST_TYPE_BYTES = 8
+SAMPLES = 32  # enough to tell what stays from what moves
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ class Observed:
     states: int | None = None  # how many there are, when observations are discrete
     bounds: Range | None = None  # as declared, when all are finite
     find_range: Callable[[], Range | None] = field(default=lambda: None, compare=False, repr=False)
+    # An image's SAMPLES or fewer values in seeded random play, found when they are first wanted.
+    find_samples: Callable[[], np.ndarray] | None = field(default=None, compare=False, repr=False)
 
     @property
     def usual_range(self) -> Range | None:
@@ -30,6 +33,12 @@ class Observed:
         for each channel. None leaves the values as they are.
         """
         return self.find_range()
+
+
+def samples_of(shown: np.ndarray) -> np.ndarray:
+    if not len(shown):  # The env failed at once, which its run will report.
+        return np.zeros((1, *shown.shape[1:]), shown.dtype)
+    return shown[:: math.ceil(len(shown) / SAMPLES)].copy()
 
 
 class Field(NamedTuple):

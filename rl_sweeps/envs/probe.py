@@ -13,7 +13,7 @@ from rl_sweeps.envs import models
 from rl_sweeps.envs.actions import Actions
 from rl_sweeps.envs.base import DEFAULT_TIME_LIMIT
 from rl_sweeps.envs.codec import MASK, Codec, brief
-from rl_sweeps.envs.frames import Range
+from rl_sweeps.envs.frames import Range, samples_of
 from rl_sweeps.envs.generators import Generators, putting_back
 from rl_sweeps.envs.making import Blueprint, closing, time_limit
 from rl_sweeps.envs.player import Player, unpacked
@@ -43,6 +43,7 @@ class Survey(NamedTuple):
     """What a run needs besides."""
 
     ranges: list[Range | None]  # for each part
+    samples: dict[int, np.ndarray]  # of each part that is an image
     shares_state: bool  # whether play changes the env's classes or modules
     undoable: bool  # whether such changes can all be seen, saved and undone
     checksum: int  # of all that it showed
@@ -184,8 +185,10 @@ class Probe:
                     checksums.append(player.checksum)
         seen = codec.arrays(np.array(frames, frame.dtype).reshape(-1, *frame.shape))
         ranges = [usual_range(*pair) for pair in zip(codec.parts, seen, strict=False)]
+        images = [index for index, part in enumerate(codec.parts) if part.observation == "image"]
+        samples = {index: samples_of(seen[index]) for index in images}
         shared, unsaved = watches
         hidden = shared.first.has(ITERATOR) or bool(unsaved.changes())
         shares_state = hidden or bool(shared.changes())
         undoable = unplayed.restore({}) and not hidden
-        return Survey(ranges, shares_state, undoable, hash(tuple(checksums)))
+        return Survey(ranges, samples, shares_state, undoable, hash(tuple(checksums)))

@@ -15,7 +15,7 @@ from rl_sweeps.envs.frames import Observed, Range
 from rl_sweeps.errors import UserError
 from rl_sweeps.networks import torsos
 from rl_sweeps.networks.cores import LSTM, NoMemory
-from rl_sweeps.networks.inputs import Inputs, SideBySide, scaling
+from rl_sweeps.networks.inputs import Foreground, Inputs, SideBySide, scaling
 from rl_sweeps.networks.layers import LayerFactory
 from rl_sweeps.networks.network import Network
 from rl_sweeps.networks.shapes import NATURE, SMALL, is_grid, is_large_image
@@ -31,7 +31,7 @@ class Blueprint:
     after_lstm: Sequence[int] | None = None  # None is a network without memory.
     images: str = "auto"
     impala_width: int = 1
-    contrast: bool = False
+    conv_init: str = "fan_in"
     layer_norm: bool = False
     input_range: Range | None = None  # in place of the env's
     raw_inputs: bool = False
@@ -97,20 +97,32 @@ class Blueprint:
         if not is_image:
             return torsos.Vector(scale)
         channels = self.stack * array.shape[0]
-        if self.images == "minatar" or (
-            self.images == "auto" and is_grid(array) and not self.contrast
-        ):
+        is_plain_grid = is_grid(array) and self.conv_init == "fan_in"
+        if self.images == "minatar" or (self.images == "auto" and is_plain_grid):
             return torsos.Patches(channels, scale, layers)
-        style: dict[str, Any] = {"layer_norm": self.layer_norm, "contrast": self.contrast}
-        if self.images == "impala":
-            return layers.separately(
-                lambda _: torsos.Impala(channels, scale, self.impala_width, **style)
-            )
-        shapes = NATURE if is_large_image(array) else SMALL
-        screens = self._takes_screens()
-        return layers.separately(
-            lambda _: torsos.Convolutions(channels, scale, shapes, screens=screens, **style)
-        )
+
+        def convolutions(_: LayerFactory) -> nn.Module:
+            style: dict[str, Any] = {
+                "layer_norm": self.layer_norm,
+                "contrast": self.conv_init == "contrast",
+                "foreground": self._foreground(array, scale),
+            }
+            if self.images == "impala":
+                return torsos.Impala(channels, scale, self.impala_width, **style)
+            shapes, screens = NATURE if is_large_image(array) else SMALL, self._takes_screens()
+            return torsos.Convolutions(channels, scale, shapes, screens=screens, **style)
+
+        return layers.separately(convolutions)
+
+    def _foreground(self, array: Observed, scale: nn.Module | None) -> Foreground | None:
+        """`scale` is the encoder's own, if its inputs have had none."""
+        if self.conv_init != "foreground" or not array.find_samples:
+            return None
+        samples = torch.tensor(array.find_samples())
+        if self._takes_screens():
+            return Foreground(samples, bright=255)
+        scale = scale or scaling(array, self.input_range or array.usual_range)
+        return Foreground(scale(samples)[0, 0], bright=1)
 
     def _blanks(self, runs: int) -> list[torch.Tensor]:
         return [

@@ -5,10 +5,14 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
+from rl_sweeps.compute.layers import without_scenery
 from rl_sweeps.envs.base import EnvSpec
 from rl_sweeps.envs.frames import Observed, Range
 
 Observation = Tensor | dict[str, Tensor]  # a compound one has a tensor for each part
+# The root mean square of Space Invaders' screen, on which torch's start learns well as it is.
+SPRITE_SIZE = 0.1
+MOST_GAIN = 8  # Random play may show next to nothing of what a game has in store.
 
 
 class Scale(nn.Module):
@@ -39,6 +43,24 @@ class Scale(nn.Module):
 
 def scaling(array: Observed, span: Range | None, runs: int | None = None) -> nn.Module:
     return nn.Identity() if array.observation == "discrete" else Scale(array, span, runs)
+
+
+class Foreground(nn.Module):
+    """Takes the scenery out of images, and brings what is left to a standard size.
+
+    Adam moves every weight by about the same step. A filter's hundreds of weights on the scenery
+    all move together, and so drown its few on Pong's ball. `samples` are [item, channel, y, x], and
+    `bright` is the value of full brightness in them.
+    """
+
+    def __init__(self, samples: Tensor, bright: float) -> None:
+        super().__init__()
+        self.scenery = nn.Buffer(samples.median(0).values)
+        size = without_scenery(samples, self.scenery).double().square().mean().sqrt()
+        self.gain = nn.Buffer((SPRITE_SIZE / size).clamp_max(MOST_GAIN / bright).float())
+
+    def forward(self, frames: Tensor) -> Tensor:
+        return without_scenery(frames, self.scenery) * self.gain
 
 
 class Inputs(nn.ModuleList):

@@ -12,8 +12,10 @@ from rl_sweeps.compute.layers import (
     convolve,
     convolve_grids,
     convolve_screens,
+    convolve_sprites,
     normalize,
 )
+from rl_sweeps.networks.inputs import Foreground
 from rl_sweeps.networks.layers import LayerFactory, Linear, Normed
 
 IMPALA_FILTERS = (16, 32, 32)
@@ -94,6 +96,13 @@ def _start_from_contrast(first: nn.Conv2d, *rest: nn.Conv2d) -> None:
     first.weight.sub_(first.weight.mean((1, 2, 3), keepdim=True)).mul_(CONTRAST_GAIN)
 
 
+@torch.no_grad()
+def _start_from_nothing(*layers: nn.Conv2d) -> None:
+    """With no biases, the features of a `Foreground` are at first of its sprites alone."""
+    for layer in layers:
+        layer.get_parameter("bias").zero_()
+
+
 def _flat(planes: Tensor) -> Tensor:
     return planes.permute(0, 2, 3, 1).flatten(1)[None]
 
@@ -110,20 +119,30 @@ class Convolutions(Encoder):
         screens: bool = False,
         layer_norm: bool = False,
         contrast: bool = False,
+        foreground: Foreground | None = None,
     ) -> None:
         super().__init__(None if screens else scale)
         widths = [channels, *(filters for filters, *_ in shapes)]
         layers = [_convolution(width, *shape) for width, shape in zip(widths, shapes, strict=False)]
         if contrast:
             _start_from_contrast(*layers)
-        self.layers, self.screens = nn.ModuleList(layers), screens
+        if foreground:
+            _start_from_nothing(*layers)
+        self.layers, self.screens, self.foreground = nn.ModuleList(layers), screens, foreground
         self.norms = nn.ModuleList(map(ChannelNorm, widths[1:] if layer_norm else []))
 
+    def _first(self, frames: Tensor, layer: nn.Conv2d, relu: bool) -> Tensor:
+        ground = self.foreground
+        if not self.screens:
+            return convolve((ground(frames) if ground else frames).flatten(1, 2), layer, relu)
+        if ground:
+            return convolve_sprites(frames.flatten(1, 2), ground.scenery, ground.gain, layer, relu)
+        return convolve_screens(frames.flatten(1, 2), layer, relu)
+
     def forward(self, observations: Tensor) -> Tensor:
-        planes = self.scale(observations)[0].flatten(1, 2)
+        planes = self.scale(observations)[0]
         for index, layer in enumerate(cast(list[nn.Conv2d], self.layers)):
-            product = convolve_screens if self.screens and not index else convolve
-            planes = product(planes, layer, relu=not self.norms)
+            planes = (convolve if index else self._first)(planes, layer, relu=not self.norms)
             if self.norms:
                 planes = self.norms[index](planes, relu=True)
         return _flat(planes)
@@ -151,8 +170,10 @@ class Impala(Encoder):
         *,
         layer_norm: bool,
         contrast: bool,
+        foreground: Foreground | None,
     ) -> None:
         super().__init__(scale)
+        self.foreground = foreground or nn.Identity()
         self.layers = nn.Sequential()
         for filters in (width * each for each in IMPALA_FILTERS):
             self.layers.extend([_convolution(channels, filters, 3, 1, 1), nn.MaxPool2d(3, 2, 1)])
@@ -161,7 +182,9 @@ class Impala(Encoder):
         self.layers.append(_activation(channels, layer_norm))
         if contrast:
             _start_from_contrast(cast(nn.Conv2d, self.layers[0]))
+        if foreground:
+            _start_from_nothing(*(each for each in self.modules() if isinstance(each, nn.Conv2d)))
 
     def forward(self, observations: Tensor) -> Tensor:
-        planes = self.scale(observations)[0].flatten(1, 2)
+        planes = self.foreground(self.scale(observations))[0].flatten(1, 2)
         return _flat(self.layers(planes.contiguous(memory_format=torch.channels_last)))

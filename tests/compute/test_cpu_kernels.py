@@ -12,7 +12,14 @@ from torch.nn import functional
 
 from rl_sweeps.compute.cpu.pixels import _shade, convolve_pixels
 from rl_sweeps.compute.cpu.rectified import sparse_affine
-from rl_sweeps.compute.layers import affine, convolve, gate, normalize, plain_torch
+from rl_sweeps.compute.layers import (
+    affine,
+    convolve,
+    convolve_sprites,
+    gate,
+    normalize,
+    plain_torch,
+)
 
 SIZES = st.sampled_from([1, 2, 7, 15, 16, 63, 64, 65, 84, 97, 120, 257, 400])
 
@@ -106,6 +113,22 @@ def test_the_sparse_first_convolution_is_exact_for_any_pixels(stack, rectified):
     pull = random(*ours.shape) * (theirs.abs() > 1e-3)
     gradients = [torch.autograd.grad(outputs, (weight, bias), pull) for outputs in (ours, theirs)]
     torch.testing.assert_close(*gradients, atol=2e-3, rtol=1e-4)
+
+
+@pytest.mark.parametrize("stack", [1, 4])
+def test_the_first_convolution_leaves_out_scenery_and_blank_frames_as_torch_does(stack):
+    scenery, *frames = (random(4, stack, 84, 84).abs() * 90).clamp(0, 255).byte()
+    frames, layer = torch.stack(frames), torch.nn.Conv2d(stack, 32, 8, 4)
+    frames[0, 0], frames[1, -1, :80] = 0, scenery[0, :80]
+    pull = random(3, 32, 20, 20)
+
+    def outputs_and_gradients():
+        outputs = convolve_sprites(frames, scenery[:1], torch.tensor(0.01), layer)
+        return outputs, *torch.autograd.grad(outputs, list(layer.parameters()), pull)
+
+    with plain_torch():
+        expected = outputs_and_gradients()
+    torch.testing.assert_close(outputs_and_gradients(), expected, atol=2e-3, rtol=1e-4)
 
 
 @given(st.lists(st.sampled_from([0, 87, 88, 255]), min_size=9, max_size=9))

@@ -12,6 +12,8 @@ RETUNED = (
 
 def released_values(folder):
     settings = folder.settings()
+    if settings["recipe"] == "atari" and "double" in settings["algo"]:
+        return [f"network.conv_init={settings['network']['conv_init']}"]
     if settings["recipe"] not in ("general", "cartpole") or "double" not in settings["algo"]:
         return []
     retuned = [pair for pair in leaves(settings) if pair[0].rpartition(".")[2] in RETUNED]
