@@ -63,11 +63,16 @@ def methods():
     yield from side_by_side("Space Invaders PQN, 32 envs", *pqn(32, rollouts=2, threads=CORES))
 
 
+def in_the_release(overrides):
+    """There, the values of `small_task` were called `general`."""
+    return rate(overrides.replace("=small_task", "=general"), source=released())
+
+
 def against_the_release():
     """Five CartPole seeds on each core, with a round of one update for each step of all envs."""
     work = f"{SMALL} {dqn(8, 128, 8, 80_000)} wandb.mode=disabled {SEEDS}"
-    for source in ({}, {"source": released()}):
-        ours(f"variant=per,recurrent {SMALL} steps=1200 eval.episodes=0", **source)
+    warm_up = f"variant=per,recurrent {SMALL} steps=1200 eval.episodes=0"
+    ours(warm_up), in_the_release(warm_up)()
     for variant, steps, more in (
         ("dqn", 30_000, ""),
         ("per", 30_000, ""),
@@ -75,7 +80,7 @@ def against_the_release():
         ("recurrent", 4000, "network.sequence_length=4"),
     ):
         settings = f"variant={variant} {work} steps={steps} {more}"
-        peers = {"the last release": rate(settings, source=released())}
+        peers = {"the last release": in_the_release(settings)}
         if variant == "per":
             peers["DQN"] = rate(settings.replace("=per", "=dqn"))
         yield from side_by_side(f"CartPole {variant}, {5 * CORES} seeds", settings, peers)

@@ -26,7 +26,7 @@ def dqn(envs, batch, period, steps, device="cpu"):
     )
 
 
-SMALL = "recipe=general network.hidden=[120,84] algo.max_grad_norm=null buffer.capacity=50000"
+SMALL = "recipe=small_task buffer.capacity=50000"
 CARTPOLE = f"{GREEDY} {SMALL} {dqn(10, 128, 10, 30_000)}"
 
 

@@ -15,9 +15,11 @@ vectors/deep_q:
   network:
     # Narrower networks cannot tell close action values apart: a lander then hovers for ever.
     hidden: [256, 128]
+    # Once a policy stops failing, replay forgets its failures. Without this, the values then rise
+    # past any possible return, and the policy falls apart. Weight decay would slow a lander down.
+    layer_norm: true
   buffer:
-    # A lander hovers for as long as replay holds its early crashes. The price is that a policy
-    # which has stopped failing can forget why, as on CartPole: for such a task, keep the whole run.
+    # A lander hovers for as long as replay holds its early crashes.
     capacity: 50_000
   exploration:
     decay_fraction: 0.15

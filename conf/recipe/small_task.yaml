@@ -14,6 +14,7 @@ vectors/deep_q:
     v_max: 100
   network:
     hidden: null
+    layer_norm: false
   buffer:
     capacity: 200_000
   exploration:

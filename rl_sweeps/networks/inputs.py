@@ -13,6 +13,8 @@ Observation = Tensor | dict[str, Tensor]  # a compound one has a tensor for each
 # The root mean square of Space Invaders' screen, on which torch's start learns well as it is.
 SPRITE_SIZE = 0.1
 MOST_GAIN = 8  # Random play may show next to nothing of what a game has in store.
+# Times the sprites' size. A screen with less is left alone, since its median is largely of sprites.
+HARMLESS_SCENERY = 2
 
 
 class Scale(nn.Module):
@@ -45,6 +47,10 @@ def scaling(array: Observed, span: Range | None, runs: int | None = None) -> nn.
     return nn.Identity() if array.observation == "discrete" else Scale(array, span, runs)
 
 
+def _size(pixels: Tensor) -> float:
+    return float(pixels.double().square().mean().sqrt())
+
+
 class Foreground(nn.Module):
     """Takes the scenery out of images, and brings what is left to a standard size.
 
@@ -55,9 +61,12 @@ class Foreground(nn.Module):
 
     def __init__(self, samples: Tensor, bright: float) -> None:
         super().__init__()
-        self.scenery = nn.Buffer(samples.median(0).values)
-        size = without_scenery(samples, self.scenery).double().square().mean().sqrt()
-        self.gain = nn.Buffer((SPRITE_SIZE / size).clamp_max(MOST_GAIN / bright).float())
+        scenery = samples.median(0).values
+        sprites = _size(without_scenery(samples, scenery)) / bright
+        gain = SPRITE_SIZE / max(sprites, SPRITE_SIZE / MOST_GAIN)
+        if _size(scenery) / bright < HARMLESS_SCENERY * sprites:
+            scenery, gain = torch.zeros_like(scenery), 1
+        self.scenery, self.gain = nn.Buffer(scenery), nn.Buffer(torch.tensor(gain / bright))
 
     def forward(self, frames: Tensor) -> Tensor:
         return without_scenery(frames, self.scenery) * self.gain

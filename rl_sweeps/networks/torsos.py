@@ -96,13 +96,6 @@ def _start_from_contrast(first: nn.Conv2d, *rest: nn.Conv2d) -> None:
     first.weight.sub_(first.weight.mean((1, 2, 3), keepdim=True)).mul_(CONTRAST_GAIN)
 
 
-@torch.no_grad()
-def _start_from_nothing(*layers: nn.Conv2d) -> None:
-    """With no biases, the features of a `Foreground` are at first of its sprites alone."""
-    for layer in layers:
-        layer.get_parameter("bias").zero_()
-
-
 def _flat(planes: Tensor) -> Tensor:
     return planes.permute(0, 2, 3, 1).flatten(1)[None]
 
@@ -126,8 +119,6 @@ class Convolutions(Encoder):
         layers = [_convolution(width, *shape) for width, shape in zip(widths, shapes, strict=False)]
         if contrast:
             _start_from_contrast(*layers)
-        if foreground:
-            _start_from_nothing(*layers)
         self.layers, self.screens, self.foreground = nn.ModuleList(layers), screens, foreground
         self.norms = nn.ModuleList(map(ChannelNorm, widths[1:] if layer_norm else []))
 
@@ -182,8 +173,6 @@ class Impala(Encoder):
         self.layers.append(_activation(channels, layer_norm))
         if contrast:
             _start_from_contrast(cast(nn.Conv2d, self.layers[0]))
-        if foreground:
-            _start_from_nothing(*(each for each in self.modules() if isinstance(each, nn.Conv2d)))
 
     def forward(self, observations: Tensor) -> Tensor:
         planes = self.foreground(self.scale(observations))[0].flatten(1, 2)

@@ -42,12 +42,17 @@ def foreground_of(learner):
 
 
 def test_the_scenery_is_the_median_and_the_rest_has_a_standard_size():
-    samples = torch.tensor([[0.5, 0.1], [0.5, 0.1], [0.5, 0.7], [0.5, 0.1]]).view(4, 1, 1, 2)
+    samples = torch.tensor([[0.9, 0.1], [0.9, 0.1], [0.9, 0.7], [0.9, 0.1]]).view(4, 1, 1, 2)
     foreground = Foreground(samples, bright=1)
-    assert foreground.scenery.flatten().tolist() == pytest.approx([0.5, 0.1])
+    assert foreground.scenery.flatten().tolist() == pytest.approx([0.9, 0.1])
     # One departure of 0.6 among eight pixels becomes one of 0.1 * sqrt(8).
     assert foreground(samples).flatten().tolist() == pytest.approx([0] * 5 + [0.08**0.5, 0, 0])
     assert not foreground(torch.zeros(1, 1, 1, 2)).any()
+
+
+def test_a_screen_that_is_mostly_sprites_is_left_as_it_is():
+    samples = torch.tensor([[0, 200], [0, 200], [200, 0]], dtype=torch.uint8).view(3, 1, 1, 2)
+    torch.testing.assert_close(Foreground(samples, bright=255)(samples), samples / 255)
 
 
 def test_a_game_that_keeps_still_gets_the_largest_gain():
@@ -57,14 +62,16 @@ def test_a_game_that_keeps_still_gets_the_largest_gain():
 @pytest.mark.parametrize(
     "more", ["", "network.raw_inputs=true", "network.torso=impala", f"network={__name__}:Wrapping"]
 )
-def test_the_convolutions_of_any_images_see_their_sprites_alone(more):
+def test_the_convolutions_of_any_image_see_their_sprites_alone(more):
     env = f"env=gym env.id={__name__}:Firefly-v0"
     network = trainer(f"{TINY} {env} {more} network.conv_init=foreground").agent.network
     encoder = next(each for each in network.modules() if hasattr(each, "foreground"))
-    frames = torch.tensor(Firefly.SLOPE).permute(2, 0, 1).repeat(1, 2, 1, 1, 1, 1)
+    frames = torch.tensor(Firefly.SLOPE).permute(2, 0, 1).repeat(1, 3, 1, 1, 1, 1)
     frames[0, 1, 0, :, 9, 9] = 255
-    empty, with_firefly = encoder(network.inputs([frames]))[0]
-    assert not empty.any() and with_firefly.any()
+    frames[0, 2] = 0
+    empty, with_firefly, blank = encoder(network.inputs([frames]))[0]
+    torch.testing.assert_close(empty, blank)
+    assert (with_firefly - blank).abs().max() > 0.01
 
 
 def test_weights_from_another_game_come_without_its_scenery():

@@ -17,4 +17,4 @@ def released_values(folder):
     if settings["recipe"] not in ("general", "cartpole") or "double" not in settings["algo"]:
         return []
     retuned = [pair for pair in leaves(settings) if pair[0].rpartition(".")[2] in RETUNED]
-    return [f"{key}={spelled(value)}" for key, value in retuned]
+    return ["network.layer_norm=false", *(f"{key}={spelled(value)}" for key, value in retuned)]
