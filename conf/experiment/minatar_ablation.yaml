@@ -1,5 +1,5 @@
 # @package _global_
-# DQN, each of Rainbow's six components alone, and all six, on three MinAtar games: 120 runs.
+# DQN, each of Rainbow's components alone, the best three and all six, on three MinAtar games: 135 runs.
 # It is a short form of Obando-Ceron and Castro's (2021) study. Add steps=N for a longer one.
 defaults:
   - override /env: minatar
@@ -9,5 +9,5 @@ hydra:
   sweeper:
     params:
       env.game: asterix,breakout,space_invaders
-      variant: dqn,double,dueling,per,n_step,noisy,c51,rainbow
+      variant: dqn,double,dueling,per,n_step,noisy,c51,double_dueling_noisy,rainbow
       seed: range(5)
