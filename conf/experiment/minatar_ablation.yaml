@@ -1,5 +1,5 @@
 # @package _global_
-# DQN, each of Rainbow's components alone, the best three and all six, on three MinAtar games: 135 runs.
+# DQN, each of Rainbow's components, the best three and all six, on three MinAtar games: 135 runs.
 # It is a short form of Obando-Ceron and Castro's (2021) study. Add steps=N for a longer one.
 defaults:
   - override /env: minatar
