@@ -68,7 +68,7 @@ def test_the_next_action_has_the_best_mean_and_not_the_best_of_each_quantile():
 def test_hand_worked_munchausen_target(clip, bonus):
     """At temperature 1 the policy is (1/4, 3/4), and the soft value log 4."""
     fields = f"bootstrap.temperature=1 bootstrap.alpha=0.5 bootstrap.clip={clip}"
-    learner = with_outputs(f"variant=munchausen {fields}", [0, math.log(3)])
+    learner = with_outputs(f"variant=munchausen exploration.end=1 {fields}", [0, math.log(3)])
     update = update_of(learner)
     returns, q_next = learner.bootstrap(update)
     bonuses = tensor([bonus, math.log(0.75)])[update.actions]
