@@ -194,7 +194,8 @@ def test_a_working_rate_is_found_in_a_range_that_is_mostly_bad(rl, tmp_path):
     """Guessing scores 4 of 8. The rates that learn in this budget span two of twelve decades."""
     task = (
         "env=gym env.id=own_configs:Signs-v0 steps=3000 network.hidden=[32,32] "
-        "algo.batch_size=32 algo.learning_starts=200 log.rows=4 seed=0,1 sweep=s report=false"
+        "network.layer_norm=false algo.batch_size=32 algo.learning_starts=200 log.rows=4 "
+        "seed=0,1 sweep=s report=false"
     )
     rl(f"run -m {task} algo.lr=tag(log,interval(1e-9,1e3)) tune.trials=8 tune.seeds=1")
     (search,) = record(tmp_path / "outputs/s")["searches"]
