@@ -1,6 +1,5 @@
 """The quickest call that repeats a recorded CPU operation, bit for bit, into the same tensors."""
 
-import math
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
@@ -9,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
-from rl_sweeps.compute.fusion import TYPES, Instructions, instructions
+from rl_sweeps.compute.fusion import Instructions, instructions
 
 Procedure = Callable[[], object]
 
@@ -22,7 +21,6 @@ SAME_IN_PYTHON = {
     *("gather", "index_select", "cat", "stack", "lt", "gt", "where", "cumsum", "abs"),
     *("add_", "mul_", "div_", "abs_", "relu_", "copy_", "clamp_min_", "uniform_", "normal_"),
 }
-SHORT_ROW = 64  # entries: numpy copies such rows faster than torch does
 
 
 def computes(op: Any) -> bool:
@@ -35,10 +33,8 @@ def bind(
     op: Any, args: Any, kwargs: dict[str, Any], outputs: list[Any]
 ) -> Procedure | Instructions:
     name = op.overloadpacket.__name__
-    if small := instructions(name.removesuffix("_"), args, kwargs, outputs):
-        return small
-    if name == "index_select" and args[1] == 0 and _has_short_rows(args[0]):
-        return partial(args[0].numpy().take, args[2].numpy(), 0, outputs[0].numpy())
+    if loops := instructions(name.removesuffix("_"), args, kwargs, outputs):
+        return loops
     if op._schema.is_mutable:
         return _in_torch(op, args, kwargs)
     if name in ("zeros", "zeros_like", "new_zeros"):
@@ -50,12 +46,6 @@ def bind(
         if len(names) == len(outputs):  # Otherwise one of them is a list.
             return _in_torch(writer, args, kwargs | dict(zip(names, outputs, strict=True)))
     return partial(_run_and_copy, partial(op, *args, **kwargs), outputs)
-
-
-def _has_short_rows(table: Tensor) -> bool:
-    return (
-        table.dtype in TYPES and table.is_contiguous() and math.prod(table.shape[1:]) <= SHORT_ROW
-    )
 
 
 def _in_torch(op: Any, args: Any, kwargs: dict[str, Any]) -> Procedure:

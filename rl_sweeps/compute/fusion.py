@@ -1,90 +1,121 @@
-"""Small recorded operations as instructions of `program`, whose results are torch's to the bit."""
+"""Simple recorded operations as compiled loops, whose results are torch's to the bit."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
-import numba
-import numpy as np
 import torch
 from torch import Tensor
 
-from rl_sweeps.compute import program as p
+from rl_sweeps.compute.formulas import SIGNS, TYPES
+from rl_sweeps.compute.loops import Loop, Operand, compiled, in_one_call
 
-TYPES = {
-    torch.float32: p.FLOAT32,
-    torch.float64: p.FLOAT64,
-    torch.int64: p.INT64,
-    torch.uint8: p.BYTE,
-    torch.bool: p.BOOL,
-}
-BINARY = {"add": p.ADD, "sub": p.SUB, "mul": p.MUL, "div": p.DIV, "lt": p.LESS}
-BINARY |= {"clamp_min": p.LARGER, "clamp_max": p.SMALLER}
-# Torch's vector loops are faster for more entries, unless broadcasting breaks them into short rows.
-MOST_ENTRIES, MOST_IN_SHORT_ROWS, SHORT_ROW = 1536, 16_384, 8
+ARITY = dict.fromkeys(("abs", "neg"), 1) | {"clamp": 3}
+ARITY |= dict.fromkeys(("add", "sub", "mul", "div", "copysign", "remainder", *SIGNS), 2)
+ARITY |= dict.fromkeys(("clamp_min", "clamp_max"), 2)
+# The arguments after the tensors that ask for no reduction, and for Huber's usual width.
+LOSSES = {"mse_loss": (0,), "huber_loss": (0, 1.0)}
+MOST_BYTES = 2**22  # times the threads: torch shares larger work out among them
+MOST_TERMS = 4  # Torch adds up more of them in an order of its own.
+MOST_CHOICES = 32
 
 
 class Unfit(Exception):
     """The operation is left to torch."""
 
 
+class Picked(NamedTuple):
+    """`tensor.gather(axis, index)`, for the index of a loop."""
+
+    tensor: Tensor
+    axis: int
+
+
 class Instructions:
     def __init__(self) -> None:
-        self.steps: list[np.ndarray] = []
+        self.calls: list[list[int]] = []
         self.tensors: list[Tensor] = []  # The addresses hold for as long as these live.
 
-    def add(self, code: int, out: Tensor, *inputs: Tensor, along: Sequence[int] = (0, 0)) -> None:
-        tensors = [out, *(each.expand(out.shape) for each in inputs)]
-        if any(each.dtype not in TYPES or not each.is_cpu for each in tensors):
+    def add(
+        self,
+        formula: str,
+        out: Tensor | Picked,
+        *inputs: Tensor | Picked | float,
+        dtype: torch.dtype | None = None,
+        index: Tensor | None = None,
+    ) -> None:
+        """Work in `dtype`, or else in the type of `out`."""
+        target = out.tensor if isinstance(out, Picked) else out
+        dtype, shape = dtype or target.dtype, (target if index is None else index).shape
+        operands = [out, *inputs, *[index] * (index is not None)]
+        tensors, jumps = zip(*(_seen_in(shape, each, dtype) for each in operands), strict=True)
+        if not all(each.dtype in TYPES and each.is_cpu for each in tensors) or dtype not in TYPES:
             raise Unfit
-        axes = _merged_axes(out.shape, [[n * t.itemsize for n in t.stride()] for t in tensors])
-        is_indexed, is_broken_up = code >= p.GATHER, len(axes) > 1 and axes[-1][0] <= SHORT_ROW
-        most = MOST_IN_SHORT_ROWS if is_indexed or is_broken_up else MOST_ENTRIES
-        if len(axes) > p.AXES or out.numel() > most:
+        if tensors[0].nbytes * torch.get_num_threads() > MOST_BYTES:
             raise Unfit
-        step = np.zeros((p.THIRD + 1, p.WIDTH), np.int64)
-        values = tensors[1:2] if is_indexed else tensors[1:]
-        step[p.HEAD, :4] = code, not any(t.is_floating_point() for t in (out, *values)), *along
-        step[p.SIZES, 2:] = 1
-        for axis, sizes in enumerate(sorted(axes), p.WIDTH - len(axes)):  # the longest innermost
-            step[p.SIZES : p.OUT + len(tensors), axis] = sizes
-        step[p.OUT : p.OUT + len(tensors), :2] = [(t.data_ptr(), TYPES[t.dtype]) for t in tensors]
-        self.steps += [step] * bool(out.numel())
+        if not tensors[0].numel():
+            return
+        sizes, *strides = zip(*_axes(tensors), strict=True)
+        first, *rest = map(Operand, (each.dtype for each in tensors), strides, jumps)
+        loop = Loop(formula, dtype, sizes, first, tuple(rest[: len(inputs)]))
+        for picked in (each for each in operands if isinstance(each, Picked)):
+            loop = loop._replace(picker=rest[-1], index_limit=picked.tensor.shape[picked.axis])
+        self.calls.append([compiled(loop), *(each.data_ptr() for each in tensors)])
         self.tensors += tensors
 
 
-def _merged_axes(shape: Sequence[int], strides: list[list[int]]) -> list[tuple[int, ...]]:
-    """Each one's size and strides, with neighbours joined wherever every operand allows."""
+def _seen_in(shape: Sequence[int], operand: Any, dtype: torch.dtype) -> tuple[Tensor, int]:
+    """The operand in this shape, and how many bytes it moves for each unit of an index."""
+    if isinstance(operand, Picked):
+        tensor, strides = operand.tensor, list(operand.tensor.stride())
+        jump, strides[operand.axis] = strides[operand.axis] * tensor.itemsize, 0
+        return tensor.as_strided(shape, strides), jump
+    tensor = operand if isinstance(operand, Tensor) else torch.tensor(operand, dtype=dtype)
+    return tensor.expand(shape), 0
+
+
+def _axes(tensors: Sequence[Tensor]) -> list[tuple[int, ...]]:
+    """Each one's size and strides, in the first tensor's order, and joined wherever all allow."""
+    strides = ([step * each.itemsize for step in each.stride()] for each in tensors)
+    given = [axis for axis in zip(tensors[0].shape, *strides, strict=True) if axis[0] != 1]
     axes: list[tuple[int, ...]] = []
-    for size, *steps in zip(shape, *strides, strict=True):
+    for size, *steps in sorted(given, key=lambda axis: -(axis[1] or torch.inf)):
         if axes and list(axes[-1][1:]) == [size * step for step in steps]:
-            axes[-1] = (axes[-1][0] * size, *steps)
-        elif size != 1:
-            axes.append((size, *steps))
-    return axes
+            size *= axes.pop()[0]
+        axes.append((size, *steps))
+    return axes or [(1, *[0] * len(tensors))]
 
 
-def _as(dtype: torch.dtype, value: Any) -> Tensor:
-    """An operand whose conversion to the type of the computation loses nothing."""
-    if not isinstance(value, Tensor):
-        return torch.tensor(value, dtype=dtype)
-    exact = (
-        dtype,
-        torch.bool,
-        torch.uint8,
-        *[torch.float32, torch.int64] * (dtype == torch.float64),
-    )
-    if value.dtype not in exact:
+def _elementwise(into: Instructions, name: str, args: Any, scale: Any, out: Tensor) -> None:
+    dtype = torch.result_type(*args) if name in SIGNS else out.dtype
+    is_float = dtype.is_floating_point
+    if any(each is None for each in args) or not dtype.is_signed:
         raise Unfit
-    return value
+    if name not in SIGNS and any(torch.result_type(out, each) != dtype for each in args):
+        raise Unfit  # In place, it works in a wider type.
+    if name == "remainder" and (is_float or isinstance(args[1], Tensor) or args[1] <= 0):
+        raise Unfit
+    if scale == 1:
+        into.add(name, out, *args, dtype=dtype)
+    elif name == "add" and not is_float:  # With floats, torch may round once or twice.
+        into.add("add_scaled", out, *args, scale)
+    else:
+        raise Unfit
 
 
-def _fixed_at(tensor: Tensor, axis: int, shape: Sequence[int]) -> tuple[Tensor, tuple[int, int]]:
-    """The tensor's start along this axis, seen in `shape`, and that axis's size and stride."""
-    strides = list(tensor.stride())
-    along, strides[axis] = (tensor.shape[axis], strides[axis] * tensor.itemsize), 0
-    return tensor.as_strided(shape, strides), along
+def _indexed(into: Instructions, name: str, args: Any, out: Tensor) -> None:
+    source, axis, index = args[:3]
+    if index.dtype != torch.int64 or not (out.ndim and index.ndim):
+        raise Unfit
+    if name == "scatter_add":
+        terms = args[3][tuple(map(slice, index.shape))]
+        if out.data_ptr() != source.data_ptr():
+            into.add("copy", out, source)
+        into.add("add", Picked(out, axis), Picked(out, axis), terms, index=index)
+        return
+    if name == "index_select":
+        index = index.view(-1, *[1] * (out.ndim - 1 - axis % out.ndim)).expand(out.shape)
+    into.add("copy", out, Picked(source, axis), index=index)
 
 
 def _translate(
@@ -92,44 +123,37 @@ def _translate(
 ) -> None:
     if name in ("copy", "clone", "_to_copy"):
         source = args[name == "copy"]
-        if source.dtype != out.dtype and out.dtype == torch.uint8:
+        if source.is_floating_point() and out.dtype == torch.uint8:
             raise Unfit
-        into.add(p.COPY, out, source)
+        into.add("copy", out, source)
     elif name in ("zero", "zeros", "zeros_like", "new_zeros"):
-        into.add(p.COPY, out, _as(out.dtype, 0))
+        into.add("copy", out, 0)
     elif name in ("cat", "stack"):
         axis = args[1] if len(args) > 1 else 0
         pieces = [each.unsqueeze(axis) for each in args[0]] if name == "stack" else args[0]
-        for place, piece in zip(
-            out.split([each.shape[axis] for each in pieces], axis), pieces, strict=True
-        ):
-            into.add(p.COPY, place, _as(out.dtype, piece))
-    elif name == "abs":
-        into.add(p.ABS, out, args[0])
-    elif name in BINARY and len(args) == 2 and not options:
-        dtype = torch.result_type(*args)
-        is_inexact = name == "div" and not (dtype.is_floating_point and isinstance(args[1], Tensor))
-        if is_inexact or dtype in (torch.bool, torch.uint8) or out.dtype not in (dtype, torch.bool):
+        places = out.split([each.shape[axis] for each in pieces], axis)
+        for place, piece in zip(places, pieces, strict=True):
+            into.add("copy", place, piece)
+    elif len(args) == ARITY.get(name) and options.keys() <= {"alpha"}:
+        _elementwise(into, name, args, options.get("alpha", 1), out)
+    elif usual := LOSSES.get(name.removesuffix("_backward")):
+        tensors = [each for each in args if isinstance(each, Tensor)]
+        rest = tuple(args[len(tensors) :])
+        if not rest or rest != usual[: len(rest)]:
             raise Unfit
-        into.add(BINARY[name], out, *(_as(dtype, each) for each in args))
+        _elementwise(into, name, tensors, 1, out)
     elif name in ("where", "masked_fill") and len(args) == 3:
-        mask, chosen, other = args if name == "where" else (args[1], args[2], args[0])
-        into.add(p.WHERE, out, _as(out.dtype, chosen), _as(out.dtype, other), mask)
-    elif out.ndim == 0 or (len(args) > 2 and getattr(args[2], "dtype", torch.int64) != torch.int64):
-        raise Unfit
-    elif name in ("gather", "index_select"):
-        index = args[2]
-        if name == "index_select":
-            index = index.view(-1, *[1] * (out.ndim - 1 - args[1] % out.ndim))
-        source, along = _fixed_at(args[0], args[1], out.shape)
-        into.add(p.GATHER, out, source, index, along=along)
-    elif name == "scatter_add" and args[2].shape == args[3].shape and args[2].shape[args[1]] == 1:
-        into.add(p.COPY, out, args[0])
-        target, along = _fixed_at(out, args[1], args[2].shape)
-        into.add(p.SCATTER, target, args[3], args[2], along=along)
-    elif name == "argmax" and len(args) == 2 and args[0].shape[args[1]] <= 4 * SHORT_ROW:
-        along = args[0].shape[args[1]], args[0].stride(args[1]) * args[0].itemsize
-        into.add(p.ARGMAX, out, args[0].select(args[1], 0), along=along)
+        into.add("where", out, *(args if name == "where" else (args[1], args[2], args[0])))
+    elif name in ("gather", "index_select", "scatter_add") and out.dtype != torch.bool:
+        _indexed(into, name, args, out)
+    elif name == "argmax" and len(args) > 1 and args[0].shape[args[1]] <= MOST_CHOICES:
+        choices = args[0].unbind(args[1])
+        into.add(name, out.view(choices[0].shape), *choices, dtype=args[0].dtype)
+    elif name == "sum" and len(args[1]) == 1 and args[0].shape[args[1][0]] <= MOST_TERMS:
+        if not out.dtype.is_signed:
+            raise Unfit
+        terms = args[0].unbind(args[1][0])
+        into.add(name, out.view(terms[0].shape), *terms)
     else:
         raise Unfit
 
@@ -137,7 +161,7 @@ def _translate(
 def instructions(
     name: str, args: Any, options: dict[str, Any], outputs: list[Any]
 ) -> Instructions | None:
-    """For the operation that torch calls `name`, if it is small and simple enough."""
+    """For the operation that torch calls `name`, if it is simple enough."""
     if len(outputs) != 1 or not isinstance(outputs[0], Tensor):
         return None
     found = Instructions()
@@ -148,20 +172,12 @@ def instructions(
     return found
 
 
-@cache
-def compiled() -> Callable[..., None]:
-    """Called like this, it skips numba's look at the arguments' types."""
-    arguments = np.zeros((1, 1, 1), np.int64), *p.scratch()
-    return p.run.compile(tuple(map(numba.typeof, arguments)))
-
-
 def fused(kernels: Sequence[Any]) -> list[Callable[[], object]]:
     """With one call in place of each stretch of instructions."""
     calls: list[Callable[[], object]] = []
-    scratch = p.scratch()
     for is_fused, stretch in groupby(kernels, lambda each: isinstance(each, Instructions)):
         if not is_fused:
             calls += stretch
-        elif steps := [step for each in stretch for step in each.steps]:
-            calls.append(partial(compiled(), np.stack(steps), *scratch))
+        elif loops := [call for each in stretch for call in each.calls]:
+            calls.append(in_one_call(loops))
     return calls

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rl_sweeps.compute import fusion
 from rl_sweeps.compute.cpu import cells, lstm, norm, pixels, rectified
+from rl_sweeps.compute.loops import in_one_call
 
 _PLAIN = ContextVar("plain_torch", default=False)
 
@@ -112,7 +112,7 @@ def compile_kernels(threads: int, screens: bool) -> None:
     """For torch's present number of threads, so that compiling is no part of the training time."""
     weight = torch.ones(1, 2, 2, requires_grad=True)
     affine(weight, weight, weight[:, :1], relu=True).sum().backward()
-    fusion.compiled()
+    in_one_call([])
     if screens:
         weight, bias = torch.ones(pixels.FILTERS, 1, 8, 8), torch.ones(pixels.FILTERS)
         blank = torch.zeros(2, 1, pixels.SIDE, pixels.SIDE, dtype=torch.uint8)

@@ -35,8 +35,7 @@ class NoisyLinear(Linear):
         entering, leaving = draws.abs().sqrt_().copysign_(draws).split(sides, dim=-1)
         # Laid out as the weights are, since mixing layouts is slow.
         noise = torch.mul(entering.mT, leaving, out=torch.empty_like(self.weight))
-        weight = torch.addcmul(self.weight, self.weight_scale, noise)
-        return weight, torch.addcmul(self.bias, self.bias_scale, leaving)
+        return self.weight + self.weight_scale * noise, self.bias + self.bias_scale * leaving
 
 
 class Noisy(Explorer):

@@ -63,7 +63,7 @@ def test_a_result_is_made_in_its_targets_place_unless_the_target_is_still_being_
         torch._foreach_copy_([free, read], [first, second.add_(read)])
 
     replay = recorded(copying)
-    assert len(replay._backend._kernels) == 4
+    assert len(replay._backend._bound) == 4
     source.copy_(random(4096))
     replay()
     assert torch.equal(free, source.sin())
