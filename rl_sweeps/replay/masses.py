@@ -64,29 +64,39 @@ def _total(values: np.ndarray, first: int, count: int) -> float:
 
 
 @lean_kernel
-def _child(values: np.ndarray, first: int, count: int, share: float) -> tuple[int, float]:
-    """The one that this share of their total falls on, and how far through it."""
-    goal, reached, passed, child = min(share, BELOW_ONE) * _total(values, first, count), 0.0, 0.0, 0
-    for at in range(count - 1):
-        reached += values[np.uint64(first + at)]
-        passed, child = max(passed, reached * (reached <= goal)), child + (reached <= goal)
-    return child, (goal - passed) / values[np.uint64(first + child)]
+def _step_down(
+    values: np.ndarray, count: int, nodes: np.ndarray, shares: np.ndarray, sums: np.ndarray
+) -> None:
+    """Move each node to the child that its share falls on, and note how far through it that is."""
+    summed = -1
+    for item in range(len(nodes)):
+        first, child = count * nodes[item], 0
+        if first != summed:  # Shares come in order, so neighbours often have one parent.
+            summed, total = first, 0.0
+            for at in range(count):
+                total += values[np.uint64(first + at)]
+                sums[at + 1] = total
+        goal = min(shares[item], BELOW_ONE) * sums[count]
+        for at in range(1, count):
+            child += sums[at] <= goal
+        nodes[item] = first + child
+        shares[item] = (goal - sums[np.uint64(child)]) / values[np.uint64(first + child)]
 
 
 @lean_kernel
-def _descend(tree: tuple, across: np.ndarray, within: np.ndarray, found: np.ndarray) -> None:
+def _descend(
+    tree: tuple, across: np.ndarray, within: np.ndarray, found: np.ndarray, sums: np.ndarray
+) -> None:
     """Level by level, so that the items' waits for memory overlap."""
     masses, totals, levels, width = tree
     for run in range(len(found)):
-        found[run] = 0
+        nodes = found[run]
+        nodes[:] = 0
         for start, used in levels[::-1]:
-            for item, parent in enumerate(found[run]):
-                first = start + CHILDREN * parent
-                child, across[run, item] = _child(totals[run], first, CHILDREN, across[run, item])
-                found[run, item] = min(CHILDREN * parent + child, used - 1)
-        for item, block in enumerate(found[run]):
-            first = width * block
-            found[run, item] = first + _child(masses[run], first, width, within[run, item])[0]
+            _step_down(totals[run, start:], CHILDREN, nodes, across[run], sums)
+            for item in range(len(nodes)):
+                nodes[item] = min(nodes[item], used - 1)
+        _step_down(masses[run], width, nodes, within[run], sums)
 
 
 @lean_kernel
@@ -129,5 +139,6 @@ class MassTree(Masses):
 
     def _find(self, across: Tensor, within: Tensor) -> Tensor:
         found = torch.empty(across.shape, dtype=torch.int64)
-        run_kernel(_descend, self._tree(), across.clone(), within.contiguous(), found)
+        sums = np.zeros(max(CHILDREN, self._width) + 1)
+        run_kernel(_descend, self._tree(), across.clone(), within.clone(), found, sums)
         return found
