@@ -120,7 +120,7 @@ def _evaluate(args: argparse.Namespace) -> int:
         from rl_sweeps.sweeps.scheduling import sharing_cores
 
     with borrowed(), sharing_cores(allowed_cores()):
-        print_evaluation(args.folder, args.episodes, args.seed, args.record)
+        print_evaluation(args.folder, args.episodes, args.seed, args.record, args.greedy)
     return 0
 
 
@@ -225,6 +225,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     evaluate.add_argument("folder", type=Path, metavar="RUN")
     evaluate.add_argument("--episodes", type=int, default=10)
     evaluate.add_argument("--seed", type=int, default=0)
+    evaluate.add_argument("--greedy", action="store_true", help="always take the best action")
     evaluate.add_argument("--record", type=Path, metavar="FILE", help="a .gif or .mp4 to write")
 
     named["export"].add_argument("folder", type=Path, metavar="RUN")

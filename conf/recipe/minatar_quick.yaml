@@ -19,3 +19,13 @@ deep_q:
     v_max: 20
   exploration:
     decay_steps: 25_000
+
+# A quarter of the paper's envs, with minibatches of the same size, so that targets are fresher.
+parallel_q:
+  steps: 1_000_000
+  num_envs: 32
+  algo:
+    lr: 2.0e-3  # chosen on Asterix and Seaquest
+    minibatches: 8
+  exploration:
+    end: 0.1

@@ -72,14 +72,14 @@ def _picture(envs: VectorEnv) -> np.ndarray:
 
 
 def replay(
-    folder: RunFolder, episodes: int, seed: int, video: Path | None = None
+    folder: RunFolder, episodes: int, seed: int, video: Path | None = None, greedy: bool = False
 ) -> tuple[np.ndarray, int]:
     """The episodes' returns, and how many were cut. Any video shows the first."""
     if not 1 <= episodes <= MAX_EPISODES or seed < 0:
         raise UserError(f"Give 1 to {MAX_EPISODES:,} episodes, and a seed of 0 or more.")
     if video and video.suffix.lower() not in (".gif", ".mp4"):
         raise UserError(f"Cannot record to {video}: end the name with .gif or .mp4.")
-    policy, config = load_policy(folder), folder.config()
+    policy, config = load_policy(folder, greedy), folder.config()
     per_second = {"discrete": 4, "vector": 50}.get(config.spec.observation, 25)
     frames_left = MAX_GIF_FRAMES if video and video.suffix.lower() == ".gif" else np.inf
 
@@ -113,8 +113,10 @@ def replay(
     return np.concatenate([some.returns[0] for some in played]), cut
 
 
-def print_evaluation(path: Path, episodes: int, seed: int, video: Path | None) -> None:
-    returns, cut = replay(RunFolder(path), episodes, seed, video)
+def print_evaluation(
+    path: Path, episodes: int, seed: int, video: Path | None, greedy: bool
+) -> None:
+    returns, cut = replay(RunFolder(path), episodes, seed, video, greedy)
     spread = f"from {returns.min():g} to {returns.max():g}"
     print(f"Mean return over {episodes} episodes: {returns.mean():g} ({spread})")
     if cut:

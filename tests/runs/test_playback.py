@@ -24,6 +24,17 @@ def test_evaluate_replays_and_records(overrides, name, height, tmp_path, capsys)
     assert len(frames) > 3 and frames[0].shape[0] == height
 
 
+def test_evaluate_can_leave_out_the_runs_random_actions(tmp_path, capsys):
+    printed = {}
+    for epsilon in (0, 1):
+        (folder,) = train_here(f"{TINY} eval.epsilon={epsilon}", tmp_path / str(epsilon))
+        for flags in ("", "--greedy"):
+            capsys.readouterr()
+            assert main(["evaluate", str(folder.path), *flags.split()]) == 0
+            printed[epsilon, flags] = capsys.readouterr().out
+    assert printed[1, "--greedy"] == printed[0, ""] != printed[1, ""]
+
+
 PICTURE = np.arange(0, 240, 2, dtype=np.uint8).reshape(5, 8, 3)
 
 
