@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
-from rl_sweeps.compute.fusion import Instructions, instructions
+from rl_sweeps.compute.chains import Instructions
+from rl_sweeps.compute.fusion import instructions
 
 Procedure = Callable[[], object]
 

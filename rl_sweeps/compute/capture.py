@@ -16,8 +16,8 @@ import torch
 from torch import Tensor
 
 from rl_sweeps.compute.bindings import Procedure
+from rl_sweeps.compute.chains import fused
 from rl_sweeps.compute.device import Hardware
-from rl_sweeps.compute.fusion import fused
 from rl_sweeps.compute.guards import Guards, Watch
 from rl_sweeps.compute.recorder import Recorder
 from rl_sweeps.compute.streams import Streams, default_generators, host_state

@@ -1,14 +1,13 @@
-"""Simple recorded operations as compiled loops, whose results are torch's to the bit."""
+"""Simple recorded operations as statements of loops, whose results are torch's to the bit."""
 
-from collections.abc import Callable, Sequence
-from itertools import groupby
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from rl_sweeps.compute.chains import Instructions, Place, Statement
 from rl_sweeps.compute.formulas import SIGNS, TYPES
-from rl_sweeps.compute.loops import Loop, Operand, compiled, in_one_call
 
 ARITY = dict.fromkeys(("abs", "neg"), 1) | {"clamp": 3}
 ARITY |= dict.fromkeys(("add", "sub", "mul", "div", "copysign", "remainder", *SIGNS), 2)
@@ -31,11 +30,7 @@ class Picked(NamedTuple):
     axis: int
 
 
-class Instructions:
-    def __init__(self) -> None:
-        self.calls: list[list[int]] = []
-        self.tensors: list[Tensor] = []  # The addresses hold for as long as these live.
-
+class _Builder(Instructions):
     def add(
         self,
         formula: str,
@@ -53,14 +48,12 @@ class Instructions:
             raise Unfit
         if tensors[0].nbytes * torch.get_num_threads() > MOST_BYTES:
             raise Unfit
-        if not tensors[0].numel():
-            return
-        sizes, *strides = zip(*_axes(tensors), strict=True)
-        first, *rest = map(Operand, (each.dtype for each in tensors), strides, jumps)
-        loop = Loop(formula, dtype, sizes, first, tuple(rest[: len(inputs)]))
+        first, *rest = map(Place.of, tensors, jumps)
+        statement = Statement(formula, dtype, shape, first, tuple(rest[: len(inputs)]))
         for picked in (each for each in operands if isinstance(each, Picked)):
-            loop = loop._replace(picker=rest[-1], index_limit=picked.tensor.shape[picked.axis])
-        self.calls.append([compiled(loop), *(each.data_ptr() for each in tensors)])
+            limit = picked.tensor.shape[picked.axis]
+            statement = statement._replace(picker=rest[-1], index_limit=limit)
+        self.statements += [statement] * bool(shape.numel())
         self.tensors += tensors
 
 
@@ -74,22 +67,11 @@ def _seen_in(shape: Sequence[int], operand: Any, dtype: torch.dtype) -> tuple[Te
     return tensor.expand(shape), 0
 
 
-def _axes(tensors: Sequence[Tensor]) -> list[tuple[int, ...]]:
-    """Each one's size and strides, in the first tensor's order, and joined wherever all allow."""
-    strides = ([step * each.itemsize for step in each.stride()] for each in tensors)
-    given = [axis for axis in zip(tensors[0].shape, *strides, strict=True) if axis[0] != 1]
-    axes: list[tuple[int, ...]] = []
-    for size, *steps in sorted(given, key=lambda axis: -(axis[1] or torch.inf)):
-        if axes and list(axes[-1][1:]) == [size * step for step in steps]:
-            size *= axes.pop()[0]
-        axes.append((size, *steps))
-    return axes or [(1, *[0] * len(tensors))]
-
-
-def _elementwise(into: Instructions, name: str, args: Any, scale: Any, out: Tensor) -> None:
+def _elementwise(into: _Builder, name: str, args: Any, scale: Any, out: Tensor) -> None:
     dtype = torch.result_type(*args) if name in SIGNS else out.dtype
     is_float = dtype.is_floating_point
-    if any(each is None for each in args) or not dtype.is_signed:
+    is_masking = name == "mul" and all(isinstance(each, Tensor) for each in args)
+    if any(each is None for each in args) or not (dtype.is_signed or is_masking):
         raise Unfit
     if name not in SIGNS and any(torch.result_type(out, each) != dtype for each in args):
         raise Unfit  # In place, it works in a wider type.
@@ -103,7 +85,7 @@ def _elementwise(into: Instructions, name: str, args: Any, scale: Any, out: Tens
         raise Unfit
 
 
-def _indexed(into: Instructions, name: str, args: Any, out: Tensor) -> None:
+def _indexed(into: _Builder, name: str, args: Any, out: Tensor) -> None:
     source, axis, index = args[:3]
     if index.dtype != torch.int64 or not (out.ndim and index.ndim):
         raise Unfit
@@ -118,9 +100,7 @@ def _indexed(into: Instructions, name: str, args: Any, out: Tensor) -> None:
     into.add("copy", out, Picked(source, axis), index=index)
 
 
-def _translate(
-    into: Instructions, name: str, args: Any, options: dict[str, Any], out: Tensor
-) -> None:
+def _translate(into: _Builder, name: str, args: Any, options: dict[str, Any], out: Tensor) -> None:
     if name in ("copy", "clone", "_to_copy"):
         source = args[name == "copy"]
         if source.is_floating_point() and out.dtype == torch.uint8:
@@ -164,20 +144,9 @@ def instructions(
     """For the operation that torch calls `name`, if it is simple enough."""
     if len(outputs) != 1 or not isinstance(outputs[0], Tensor):
         return None
-    found = Instructions()
+    found = _Builder()
     try:
         _translate(found, name, args, {k: v for k, v in options.items() if k != "out"}, outputs[0])
     except (Unfit, IndexError, RuntimeError, TypeError):  # or it has a form not foreseen here
         return None
     return found
-
-
-def fused(kernels: Sequence[Any]) -> list[Callable[[], object]]:
-    """With one call in place of each stretch of instructions."""
-    calls: list[Callable[[], object]] = []
-    for is_fused, stretch in groupby(kernels, lambda each: isinstance(each, Instructions)):
-        if not is_fused:
-            calls += stretch
-        elif loops := [call for each in stretch for call in each.calls]:
-            calls.append(in_one_call(loops))
-    return calls

@@ -1,4 +1,4 @@
-"""Loops that are compiled for one formula and one layout, and a kernel that runs a list of them.
+"""Loops that are compiled for given formulas and one layout, and a kernel that runs a list of them.
 
 With sizes and strides built in, a loop has no overhead to speak of. It takes milliseconds to
 compile, since it is written in vectors from the start and needs no optimiser.
@@ -35,25 +35,30 @@ class Operand(NamedTuple):
     jump: int = 0  # how far it moves for each unit of an index
 
 
-class Loop(NamedTuple):
+class Step(NamedTuple):
     formula: str
     dtype: torch.dtype  # what the inputs are converted to
-    sizes: tuple[int, ...]
-    out: Operand
-    inputs: tuple[Operand, ...]
-    picker: Operand | None = None  # holds the indices
-    index_limit: int = 0
+    out: int  # an operand's number, like each of the inputs
+    inputs: tuple[int, ...]
 
-    def operands(self) -> list[Operand]:
-        return [self.out, *self.inputs, *([self.picker] if self.picker else [])]
+
+class Loop(NamedTuple):
+    sizes: tuple[int, ...]
+    operands: tuple[Operand, ...]
+    steps: tuple[Step, ...]
+    stored: tuple[int, ...]  # the operands whose new values are needed after the loop
+    index_limit: int | None = None  # With one, the last operand holds indices.
 
     def lanes(self) -> int:
         """How many entries of the last axis can be worked on at once."""
-        data = self.out, *self.inputs
-        is_strided = any(each.strides[-1] not in (0, each.dtype.itemsize) for each in data)
-        if is_strided or not self.out.strides[-1] or (self.picker and self.picker.strides[-1]):
+        data = list(self.operands)
+        if self.index_limit is not None and data.pop().strides[-1]:
             return 1
-        return VECTOR_BYTES // max(self.dtype.itemsize, *(each.dtype.itemsize for each in data))
+        is_strided = any(each.strides[-1] not in (0, each.dtype.itemsize) for each in data)
+        if is_strided or not all(data[step.out].strides[-1] for step in self.steps):
+            return 1
+        types = [each.dtype for each in data] + [step.dtype for step in self.steps]
+        return VECTOR_BYTES // max(dtype.itemsize for dtype in types)
 
 
 def _in_memory(dtype: torch.dtype, lanes: int) -> Any:
@@ -78,23 +83,27 @@ def _moved(builder: Any, places: Sequence[Any], steps: Any, strides: Sequence[in
 
 
 def _write_body(builder: Any, loop: Loop, places: list[Any], lanes: int) -> None:
-    if loop.picker:
+    if loop.index_limit is not None:
         index = builder.load(builder.bitcast(places[-1], _INTEGER.as_pointer()))
         is_outside = builder.icmp_unsigned(">=", index, _INTEGER(loop.index_limit))
         with cgutils.if_unlikely(builder, is_outside):
             builder.ret(_INTEGER(1))
-        places = _moved(builder, places, index, [each.jump for each in loop.operands()])
-    inputs = [
-        _load(builder, place, operand, lanes).to(loop.dtype)
-        for place, operand in zip(places[1:], loop.inputs, strict=False)
-    ]
-    result = FORMULAS[loop.formula](*inputs).to(loop.out.dtype)
-    vector = result.to(torch.uint8).vector if result.dtype == torch.bool else result.vector
-    builder.store(vector, builder.bitcast(places[0], vector.type.as_pointer()), align=1)
+        places = _moved(builder, places, index, [each.jump for each in loop.operands])
+    values: dict[int, Entries] = {}
+    for step in loop.steps:
+        for at in step.inputs:
+            values[at] = values.get(at) or _load(builder, places[at], loop.operands[at], lanes)
+        result = FORMULAS[step.formula](*(values[at].to(step.dtype) for at in step.inputs))
+        values[step.out] = result.to(loop.operands[step.out].dtype)
+    for at in loop.stored:
+        vector = (
+            values[at].to(torch.uint8) if values[at].dtype == torch.bool else values[at]
+        ).vector
+        builder.store(vector, builder.bitcast(places[at], vector.type.as_pointer()), align=1)
 
 
 def _write(function: Any, loop: Loop) -> None:
-    builder, operands = ir.IRBuilder(function.append_basic_block()), loop.operands()
+    builder, operands = ir.IRBuilder(function.append_basic_block()), loop.operands
     places = [
         builder.inttoptr(
             builder.load(builder.gep(function.args[0], [_INTEGER(at)])), _BYTE.as_pointer()

@@ -7,7 +7,7 @@ processor's cache holds. So a buffer is used again as soon as its last reader ha
 import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, UntypedStorage
@@ -48,6 +48,11 @@ class _Step:
     home: _View | None = None  # for a copy whose source could be made in the target's place
 
 
+class Bound(NamedTuple):
+    call: Any
+    spent: set[int]  # the addresses of the temporaries that no later step reads
+
+
 class Tape:
     def __init__(self) -> None:
         self._steps: list[_Step] = []
@@ -82,17 +87,24 @@ class Tape:
         self._buffers |= storages
         return set(storages) - {0}  # Empty tensors have no memory.
 
-    def kernels(self) -> list[Any]:
+    def kernels(self) -> list[Bound]:
         steps = self._without_constants(self._steps)
         sizes = self._release_temporaries()
         steps = _without_unread(steps, set(sizes))
         steps = [step for step in steps if not self._moved_home(step, steps, sizes)]
-        self._buffers |= _shared_buffers(steps, sizes)
-        tensors = [
-            tree_map_only(_View, lambda view: view.of(self._buffers[view.buffer]), step.arguments)
-            for step in steps
+        last_uses = {buffer: index for index, step in enumerate(steps) for buffer in step.touched}
+        self._buffers |= _shared_buffers(steps, sizes, last_uses)
+        return [
+            self._bound(
+                step, {each for each in step.touched & sizes.keys() if last_uses[each] == index}
+            )
+            for index, step in enumerate(steps)
         ]
-        return [step.bind(*each) for step, each in zip(steps, tensors, strict=True)]
+
+    def _bound(self, step: _Step, spent: set[int]) -> Bound:
+        buffers = self._buffers
+        tensors = tree_map_only(_View, lambda view: view.of(buffers[view.buffer]), step.arguments)
+        return Bound(step.bind(*tensors), {buffers[each].data_ptr() for each in spent})
 
     def _without_constants(self, steps: list[_Step]) -> list[_Step]:
         """What follows from no changing input keeps the value that it has now."""
@@ -150,9 +162,10 @@ def _without_unread(steps: list[_Step], temporaries: set[int]) -> list[_Step]:
     return needed[::-1]
 
 
-def _shared_buffers(steps: list[_Step], sizes: dict[int, int]) -> dict[int, UntypedStorage]:
+def _shared_buffers(
+    steps: list[_Step], sizes: dict[int, int], last_uses: dict[int, int]
+) -> dict[int, UntypedStorage]:
     """Parts of one block. Each temporary takes the first gap that is free when it is made."""
-    last_uses = {buffer: index for index, step in enumerate(steps) for buffer in step.touched}
     spans: dict[int, tuple[int, int]] = {}
     live: list[int] = []
     for index, step in enumerate(steps):

@@ -6,7 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.utils._pytree import tree_map_only
 
-from rl_sweeps.compute.fusion import fused, instructions
+from rl_sweeps.compute.chains import fused
+from rl_sweeps.compute.fusion import instructions
+from rl_sweeps.compute.tape import Bound
 
 aten = torch.ops.aten
 FLOATS = [torch.float32, torch.float64]
@@ -36,6 +38,7 @@ CASES = {
         ("clamp_min", "clamp_max", "gt", "le", "div by"), (NUMBERS, lambda a, *_: (a, 0.3))
     ),
     "clamp": (NUMBERS, lambda a, *_: (a, -1, 2)),
+    "mul by a mask": (ANY, lambda a, b, _: (a, b)),
     "copysign": (FLOATS, lambda a, b, _: (a, b)),
     "remainder": ([torch.int64], lambda a, *_: (a, 7)),
     "where": (ANY, lambda a, b, c: (c.bool(), a, b.to(a.dtype))),
@@ -81,7 +84,7 @@ def test_a_loop_gives_torchs_own_bits(case, data, rows, columns):
     expected = getattr(aten, name)(*arguments)
     result = torch.ones_like(expected)
     loops = instructions(name, arguments, {}, [result])
-    (call,) = fused([loops])
+    (call,) = fused([Bound(loops, set())])
     call()
     assert bits(result) == bits(expected)
 

@@ -52,7 +52,7 @@ def test_a_temporary_that_something_kept_stays_where_it_is():
     kept = source.sin()
     tape.note_made([kept])
     tape.add(lambda _, out: out, (source, kept), [kept], is_pure=True)
-    assert [each.data_ptr() for each in tape.kernels()] == [kept.data_ptr()]
+    assert [each.call.data_ptr() for each in tape.kernels()] == [kept.data_ptr()]
 
 
 def test_a_result_is_made_in_its_targets_place_unless_the_target_is_still_being_read():
