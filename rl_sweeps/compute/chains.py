@@ -43,7 +43,7 @@ class Statement(NamedTuple):
     out: Place
     inputs: tuple[Place, ...]
     picker: Place | None = None
-    index_limit: int = 0
+    index_limit: int | None = None
 
 
 class Instructions:
@@ -101,9 +101,7 @@ class _Chain(NamedTuple):
             Operand(place.dtype, each, place.jump)
             for place, each in zip(places, strides, strict=True)
         )
-        return Loop(
-            sizes, operands, steps, stored, first.index_limit if first.picker else None
-        ), places
+        return Loop(sizes, operands, steps, stored, first.index_limit), places
 
     def call(self) -> list[int]:
         loop, places = self.loop()
