@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 import torch
-from helpers import SEVEN, TINY, TINY_ATARI, cli, digest, toy, trained, trainer
+from helpers import SEVEN, TINY, TINY_ATARI, captured, cli, digest, toy, trained, trainer
 
 from rl_sweeps.compute import capture
 from rl_sweeps.compute.capture import Captured
@@ -26,11 +26,6 @@ DENSE_CONVOLUTIONS = (
 ACTOR_CRITIC = "algo=a2c network=recurrent steps=640 num_envs=4 env.max_episode_steps=9"
 PQN = "algo=pqn steps=128 num_envs=4 algo.rollout_steps=16 env.max_episode_steps=9"
 DEVICES = ["cpu", pytest.param("cuda:0", marks=pytest.mark.cuda)]
-
-
-def captured(function, device="cpu"):
-    device = torch.device(device)
-    return Captured(function, Hardware(device), Streams([0], "test", device))
 
 
 @pytest.mark.parametrize(

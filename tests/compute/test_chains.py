@@ -1,14 +1,11 @@
 """Operations that share a loop must not notice it."""
 
 import torch
-from helpers import random
+from helpers import captured, random
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rl_sweeps.compute import chains
-from rl_sweeps.compute.capture import Captured
-from rl_sweeps.compute.device import CPU, Hardware
-from rl_sweeps.compute.streams import Streams
 
 SIDE = 18  # a vector and a bit
 VIEWS = [
@@ -32,10 +29,6 @@ RECENT = st.integers(-3, -1)
 LINES = st.tuples(st.sampled_from(OPERATIONS), RECENT, RECENT, st.sampled_from(VIEWS))
 
 
-def recorded(function):
-    return Captured(function, Hardware(), Streams([0], "test", CPU))
-
-
 @settings(max_examples=30)
 @given(st.lists(LINES, min_size=2, max_size=8))
 def test_any_program_gives_the_same_bits_recorded(lines):
@@ -46,7 +39,7 @@ def test_any_program_gives_the_same_bits_recorded(lines):
         state[0].copy_(values[-1].clamp(-2, 2))
 
     ours, plain = ([random(SIDE, SIDE, seed=seed) for seed in range(3)] for _ in range(2))
-    replay = recorded(lambda: program(ours))
+    replay = captured(lambda: program(ours))
     for _ in range(5):
         replay()
         program(plain)
@@ -58,7 +51,7 @@ def test_a_chain_is_one_loop_that_stores_only_what_is_read_later(monkeypatch):
     loops, compiled = [], chains.compiled
     monkeypatch.setattr(chains, "compiled", lambda loop: loops.append(loop) or compiled(loop))
     weight, row = random(SIDE, SIDE), random(SIDE)
-    replay = recorded(lambda: weight.add_((row[:, None] * row * weight).abs()))
+    replay = captured(lambda: weight.add_((row[:, None] * row * weight).abs()))
     for _ in range(3):
         replay()
     assert [(len(loop.steps), len(loop.stored)) for loop in loops] == [(4, 1)]

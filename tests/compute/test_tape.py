@@ -1,16 +1,13 @@
 """What a recording's plan may drop or overwrite, and what it may not."""
 
 import torch
-from helpers import random
+from helpers import captured, random
 
-from rl_sweeps.compute.capture import Captured
-from rl_sweeps.compute.device import CPU, Hardware
-from rl_sweeps.compute.streams import Streams
 from rl_sweeps.compute.tape import Tape
 
 
 def recorded(function):
-    replay = Captured(function, Hardware(), Streams([0], "test", CPU))
+    replay = captured(function)
     for _ in range(3):
         replay()
     assert replay.is_replayed, replay.refusal

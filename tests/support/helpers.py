@@ -10,6 +10,9 @@ from pathlib import Path
 import torch
 
 from rl_sweeps.composition.grid import expand
+from rl_sweeps.compute.capture import Captured
+from rl_sweeps.compute.device import Hardware
+from rl_sweeps.compute.streams import Streams
 from rl_sweeps.runs.folder import find_runs
 from rl_sweeps.runs.record import weights_digest
 from rl_sweeps.sweeps.plan import make_plan
@@ -156,3 +159,8 @@ def wait_for(condition, seconds=200, pause=0.02):
 
 def rows_written(path):
     return sum(file.read_bytes().count(b"\n") for file in path.glob("**/metrics.jsonl"))
+
+
+def captured(function, device="cpu"):
+    device = torch.device(device)
+    return Captured(function, Hardware(device), Streams([0], "test", device))
